@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.mixtures.components import HEIGHT, HEIGHT_ERROR, ROUNDING, Components
-from hmmident.mixtures.envelopes import Piece, enclosing_pieces
+from hmmident.mixtures.envelopes import Piece, check_envelope_size, enclosing_pieces
 from hmmident.mixtures.mixture import Mixture, checked_mixture
 from hmmident.results import Block, Result, count, result
 
@@ -137,6 +137,7 @@ def _bounds(quantity: str, first: Mixture, second: Mixture, gap: float, method: 
     if method == "quadrature":
         found = _refined(f, g, float(relative), jacobian, gap)
     else:
+        check_envelope_size(f)
         found = _enveloped(f, g, jacobian, method == "adaptive")
         if relative:
             found = _difference(found, _enveloped(f, f, jacobian, method == "adaptive"))

@@ -143,9 +143,8 @@ def normal_components(weights: np.ndarray, means: np.ndarray, sds: np.ndarray) -
 
 def gamma_components(weights: np.ndarray, shape: float, scales: np.ndarray, power: int) -> Components:
     """Components on s = log x for which ``(x / scale) ** power`` has the standard Gamma law."""
-    log_scales, peak = np.log(scales), math.log(power) + _log_gamma_peak(shape)
-    modes = log_scales + math.log(shape) / power
-    mode_errors = 3 * (np.abs(log_scales) + abs(math.log(shape))) + 4
+    peak, modes = math.log(power) + _log_gamma_peak(shape), np.log(scales * shape ** (1 / power))
+    mode_errors = 2 * np.abs(modes) + 3
     return _weighted(weights, np.broadcast_arrays(peak, modes, power, 5 * abs(peak) + 24, mode_errors), shape)
 
 

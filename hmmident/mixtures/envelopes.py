@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmident.errors import ModelError
 from hmmident.mixtures.components import Components
 from hmmident.mixtures.mixture import Mixture, checked_mixture
 from hmmident.results import Block, Result, Table, count, result
+
+MAX_ENVELOPE_COMPONENTS = 2_000
 
 _CELLS_AT_ONCE = 2**16
 _SLABS_SHOWN = 20
@@ -82,14 +85,24 @@ def envelope(mixture: Mixture) -> Envelope:
     ([-inf, 0.976, 1.024, inf], [0, 1, 0])
     """
     components = checked_mixture("mixture", mixture).components
-    edges, upper, lower = find_slabs(components)
+    edges, upper, lower = _find_slabs(components)
     least, most, _ = _residuals(components, edges, upper, ceiling=0.0)
     edges = np.exp(edges) if components.shape else edges
     return Envelope(mixture, edges, components.indices[upper], components.indices[lower], least, most)
 
 
-def find_slabs(components: Components) -> Slabs:
+def check_envelope_size(components: Components) -> None:
+    """Refuse a mixture whose envelope bounds, which compare every component on every slab, would take minutes."""
+    if (size := len(components.table)) > MAX_ENVELOPE_COMPONENTS:
+        raise ModelError(
+            f"Envelopes are limited to {MAX_ENVELOPE_COMPONENTS:,} components, and the mixture has {size:,}. "
+            'The default method="quadrature" needs none.'
+        )
+
+
+def _find_slabs(components: Components) -> Slabs:
     """Overlay the two envelopes."""
+    check_envelope_size(components)
     size = len(components.table)
     upper_edges, upper = _merged(components, 0, size, largest=True)
     lower_edges, lower = _merged(components, 0, size, largest=False)
@@ -104,7 +117,7 @@ def enclosing_pieces(
 
     Every lift comes from the ratios' extremes on its slab as computed, so a misplaced edge can only loosen a bound.
     """
-    slabs = find_slabs(components)
+    slabs = _find_slabs(components)
     slabs = slabs.between(np.unique(slabs.edges.clip(start, stop)))
     least, most, excess = _residuals(components, slabs.edges, slabs.upper)
     if (excess > 1e-9).any():
