@@ -17,6 +17,7 @@ from hmmident.mixtures.components import LOCATION, LOCATION_ERROR, RATE, ROUNDIN
 
 ORDER = 24
 MAX_SLABS = 2_000_000
+_MAX_HALVINGS = 2100  # from the largest float to the smallest
 
 # The ellipse with foci -1 and 1 whose semi-axes sum to _RHO. A function of modulus at most 1 inside it is
 # integrated over [-1, 1] with an error of at most _GAUSS_ERROR.
@@ -26,14 +27,18 @@ _GAUSS_ERROR = 64 / 15 * _RHO ** (2 - 2 * ORDER) / (_RHO**2 - 1)
 
 # Components this far below another throughout a slab are dropped there: all of them together are below one rounding.
 _NEGLIGIBLE = -50.0
-_MAX_HALVINGS = 2100  # from the largest float to the smallest
+
+# The exponential at steps of 1 / _STEPS, from 0 down to _NEGLIGIBLE.
+_STEPS = 64.0
+_SHARES = np.array([math.exp(-index / _STEPS) for index in range(1 - int(_STEPS * _NEGLIGIBLE))])
 
 # The columns that ``_expand`` appends to a table: on the ellipse, a log-density is VALUE + SLOPE * t plus a term
 # of modulus at most BEND. The last two bound the rounding errors of the first and of the other two.
 _VALUE, _SLOPE, _BEND, _VALUE_ERROR, _SWING_ERROR = range(5, 10)
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
-_log_component = _compiled(log_component)
+_inlined = njit(inline="always", error_model="numpy")
+_log_component = _inlined(log_component)
 
 
 def gauss_legendre() -> tuple[np.ndarray, np.ndarray]:
@@ -123,37 +128,55 @@ def _swap(table: np.ndarray, first: int, second: int) -> None:
             table[first, column], table[second, column] = table[second, column], table[first, column]
 
 
-@_compiled
-def _log_density(table: np.ndarray, size: int, shape: float, start: float, step: float) -> tuple[float, float]:
-    """The log-density at ``start + step`` and a bound on its rounding error."""
-    top = -math.inf
-    for index in range(size):
-        row = table[index]
-        row[_VALUE], _, row[_VALUE_ERROR] = _log_component((start - row[LOCATION]) + step, step, row, shape)
-        top = max(top, row[_VALUE])
-    if size == 1:
-        return top, table[0, _VALUE_ERROR]
-    total = weighted_error = worst_error = 0.0
-    for index in range(size):
-        level, error = table[index, _VALUE] - top, table[index, _VALUE_ERROR]
-        if level + error > _NEGLIGIBLE:
-            share = math.exp(level)
-            total += share
-            weighted_error += share * (error - ROUNDING * level)
-            worst_error = max(worst_error, error)
-    # A component's error counts in proportion to its share, as long as the shares themselves can be trusted.
-    error = weighted_error / total if worst_error < 1e-3 else worst_error
-    return top + math.log(total), error + ROUNDING * (2 * size + abs(top))
+@_inlined
+def _share(level: float) -> float:
+    """``exp(level)`` within three roundings, from ``_NEGLIGIBLE`` to 0. Unlike ``math.exp`` it runs in SIMD lanes."""
+    index = np.uint32(0.5 - _STEPS * level)
+    t = level + index / _STEPS
+    return _SHARES[index] * (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720)))))))
+
+
+@_inlined
+def _sample(row: np.ndarray, shape: float, start: float, width: float, values: np.ndarray, errors: np.ndarray) -> None:
+    """Write a component's log-density at a slab's nodes, and the bounds on its rounding errors."""
+    held = row[0], row[1], row[2], row[3], row[4]  # in registers, where the writes below cannot alias them
+    for node in range(len(values)):
+        step = width * _NODES[node]
+        values[node], _, errors[node] = _log_component((start - held[LOCATION]) + step, step, held, shape)
 
 
 @_compiled
-def _gauss(f: tuple, g: tuple, own: float, jacobian: float, start: float, width: float) -> tuple[float, float]:
-    """The Gauss sum on one slab and a bound on its rounding error. ``f`` and ``g`` are (table, size, shape)."""
+def _log_densities(mixture: tuple, start: float, width: float, scratch: np.ndarray) -> np.ndarray:
+    """A row of the log-density at a slab's nodes, and a row of bounds on their rounding errors."""
+    table, size, shape = mixture
+    values, errors, work = scratch[0], scratch[1], np.zeros((4, ORDER))
+    top, total, weighted_error, worst_error = work[0], work[1], work[2], work[3]
+    for index in range(size):
+        _sample(table[index], shape, start, width, values[index], errors[index])
+        for node in range(len(top)):
+            top[node] = max(top[node], values[index, node]) if index else values[index, node]
+    for index in range(size):
+        for node in range(len(top)):
+            level, error = values[index, node] - top[node], errors[index, node]
+            share = _share(max(level, _NEGLIGIBLE)) * (level > _NEGLIGIBLE)
+            total[node] += share
+            weighted_error[node] += share * (error - ROUNDING * level)
+            worst_error[node] = max(worst_error[node], error * (level + error > _NEGLIGIBLE))
+    for node in range(ORDER):
+        # A component's error counts in proportion to its share, as long as the shares themselves can be trusted.
+        error = weighted_error[node] / total[node] if worst_error[node] < 1e-3 else worst_error[node]
+        value = top[node] + math.log(total[node]) if size > 1 else top[node]
+        work[0, node], work[1, node] = value, error + ROUNDING * (2 * size + 3 + abs(value)) * (size > 1)
+    return work[:2]
+
+
+@_compiled
+def _gauss(f: np.ndarray, g: np.ndarray, own: float, jacobian: float, start: float, width: float) -> tuple:
+    """The Gauss sum on one slab, from the ``_log_densities`` of ``f`` and ``g``, and a bound on its rounding error."""
     total = rounding = 0.0
     for node in range(ORDER):
         step = width * _NODES[node]
-        log_f, f_error = _log_density(f[0], f[1], f[2], start, step)
-        log_g, g_error = _log_density(g[0], g[1], g[2], start, step)
+        log_f, f_error, log_g, g_error = f[0, node], f[1, node], g[0, node], g[1, node]
         factor = (own * log_f - log_g) + jacobian * (start + step)
         factor_error = own * f_error + g_error + jacobian * 4 * ROUNDING * (abs(start) + step)
         density = math.exp(log_f)
@@ -165,7 +188,7 @@ def _gauss(f: tuple, g: tuple, own: float, jacobian: float, start: float, width:
 
 @_compiled
 def _remainder(f: tuple, g: tuple, own: float, jacobian: float, start: float, width: float) -> tuple:
-    """Judge a slab without sampling it.
+    """Judge a slab without sampling it. ``f`` and ``g`` are (table, size, shape).
 
     Returns bounds on the Gauss sum's error and on the integral's modulus, the error below which halving would gain
     nothing against rounding, and how many components of each mixture matter.
@@ -222,6 +245,7 @@ def integrate(
     number of slabs.
     """
     f_rows, g_rows = _widened(f_table), _widened(g_table)
+    scratch = np.empty((2, max(len(f_rows), len(g_rows)), ORDER))
     # The slabs still to do, the leftmost on top: where each stops, and how many components matter on it.
     pending = np.empty((_MAX_HALVINGS, 3))
     pending[0, 0], pending[0, 1], pending[0, 2] = stop, len(f_rows), len(g_rows)
@@ -242,7 +266,9 @@ def integrate(
         if modulus <= max(tolerance, error):
             remainder += modulus
         else:
-            value, noise = _gauss((f_rows, f_size, f_shape), (g_rows, g_size, g_shape), own, jacobian, start, width)
+            log_f = _log_densities((f_rows, f_size, f_shape), start, width, scratch)
+            log_g = _log_densities((g_rows, g_size, g_shape), start, width, scratch)
+            value, noise = _gauss(log_f, log_g, own, jacobian, start, width)
             # Compensated summation, so that the rounding does not grow with the number of slabs.
             updated = total + value
             lost += (total - updated) + value if abs(total) >= abs(value) else (value - updated) + total

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from hmmident.mixtures import Mixture
-from hmmident.mixtures.quadrature import ORDER, gauss_legendre, integrate
+from hmmident.mixtures.components import ROUNDING
+from hmmident.mixtures.quadrature import ORDER, _share, gauss_legendre, integrate
 from tests.mixtures.oracle import mp, random_mixture
 
 
@@ -32,3 +33,8 @@ def test_a_corner_sharper_than_floating_point_ends_the_halving():
     f, g = Mixture.normal(1, 1e6, 1e-3).components, Mixture.normal([0.5, 0.5], [0, 2e6], 1e-6).components
     value, remainder, rounding, slabs = integrate(f.table, 0.0, g.table, 0.0, 0.0, 0.0, *f.span(), 1e-30)
     assert slabs < 1000 and remainder + rounding < 1e-12 * value
+
+
+def test_the_tabled_exponential_is_as_accurate_as_the_allowance_assumes():
+    for level in (0.0, -50.0, *np.random.default_rng(0).uniform(-50, 0, 2000)):
+        assert abs(_share(level) / mp.exp(level) - 1) < 1.5 * ROUNDING
