@@ -1,0 +1,1 @@
+"""Whole processes: their structure, equivalence, smallest models and relabellings."""

@@ -1,0 +1,81 @@
+"""How precisely a model's numbers are known, judged from their digits and their floating type."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmident.algebra.floating import EPSILON
+
+TYPED_DIGITS = 4
+"""People type at most this many significant digits; longer decimals were rounded by a program."""
+
+_FEWEST_DIGITS = 3
+"""No one rounds to fewer significant digits: 0.9 beside 0.001 is 0.900."""
+
+_POWERS = np.array([float(10**k) for k in range(23)])
+
+
+class Precision(NamedTuple):
+    """An entry ``x`` may be off by the larger of ``relative * |x|`` and ``absolute``."""
+
+    relative: float = 0.0
+    absolute: float = 0.0
+
+    def error(self, values: np.ndarray) -> np.ndarray:
+        return np.maximum(self.relative * np.abs(values), self.absolute)
+
+    def coarser(self, other: "Precision") -> "Precision":
+        return Precision(*map(max, self, other))
+
+
+DOUBLE = Precision(EPSILON)
+SINGLE = Precision(float(np.finfo(np.float32).eps))
+
+
+def _exponents(values: np.ndarray) -> np.ndarray:
+    return np.floor(np.log10(values) + 1e-15).astype(int)
+
+
+def significant_digits(values: np.ndarray) -> np.ndarray:
+    """The digits of each float's shortest decimal: 0 for whole numbers, 17 for more than 15.
+
+    >>> significant_digits(np.array([1.0, 0.25, 1e-30, 0.00054964, 1 / 3])).tolist()
+    [0, 2, 1, 5, 17]
+    """
+    flat = np.abs(values).ravel()
+    digits = np.where(flat == np.round(flat), 0, 17)
+    places = np.flatnonzero((digits > 0) & (flat >= 1e-8))
+    exponents = _exponents(flat[places])
+    for count in range(15, 0, -1):
+        scales = _POWERS[np.maximum(count - 1 - exponents, 0)]
+        fits = np.round(flat[places] * scales) / scales == flat[places]
+        places, exponents = places[fits], exponents[fits]
+        if not len(places):
+            break
+        digits[places] = count
+    for place in np.flatnonzero((flat < 1e-8) & (flat > 0)).tolist():
+        count = len(Decimal(repr(float(flat[place]))).as_tuple().digits)
+        digits[place] = count if count <= 15 else 17
+    return digits.reshape(values.shape)
+
+
+def precision_of_digits(values: np.ndarray) -> Precision:
+    """The rounding that would print as these floats, by their longest ones.
+
+    >>> precision_of_digits(np.array([0.125, 0.002, 1.0])), precision_of_digits(np.array([0.1235, 0.002341]))
+    (Precision(relative=0.0005, absolute=0.0005), Precision(relative=0.0005, absolute=5e-07))
+    """
+    values = np.abs(values[values != np.round(values)])
+    if not len(values):
+        return DOUBLE
+    digits, exponents = significant_digits(values), _exponents(values)
+    if digits.max() > 9 and values.max() < 1e38 and (values.astype(np.float32) == values).all():
+        return SINGLE
+    if digits.max() > 15:
+        return DOUBLE
+    decimals = digits - 1 - exponents
+    absolute = float(f"5e{-1 - decimals.max()}")
+    if decimals[exponents == exponents.max()].max() == decimals.max():
+        return Precision(max(absolute / max(1.0, float(values.max())), EPSILON), absolute)
+    return Precision(float(f"5e-{max(digits.max(), _FEWEST_DIGITS)}"), absolute)
