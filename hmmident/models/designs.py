@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from hmmident.errors import ModelError
 from hmmident.models.blocks import Block
-from hmmident.models.chain import Chain, read_step
+from hmmident.models.chain import Chain, Step, read_step
 from hmmident.models.keys import checked_keys
 from hmmident.models.model import Model
 from hmmident.models.precision import Precision
@@ -57,6 +57,15 @@ class TimeVaryingHMM(Chain):
         self._build(read, initial, length, (states, symbols), exact=exact, values=values, bounds=bounds)
         if (self.length or 0) > len(steps):
             raise ModelError(f"length is {self.length}, but there are only {count(len(steps), 'step')}.")
+
+    def followed_by(self, steps: Sequence[Step]) -> Self:
+        """The chain with more ``steps``, taken unchecked from a model with the same states and arithmetic."""
+
+        def moved(step: Step, time: int) -> Step:
+            return step.map(lambda block: replace(block, name=f"steps[{time}].{block.name.partition('.')[2]}"))
+
+        added = (moved(step, time) for time, step in enumerate(steps, len(self.steps)))
+        return self._replaced(steps=(*self.steps, *added), length=len(self.steps) + len(steps))
 
 
 class Cohorts(Model):
