@@ -46,14 +46,14 @@ def minimize_tilted(
     here = expand(point)
     if not np.isfinite(here.value):
         raise ModelError("The potential is not finite at the start. Pass a start inside its domain.")
-    if not len(point):
+    if not len(point) or (accept is not None and accept(point, here)):
         return Minimum(point, here, True)
     hessian, diagonal = _second_order(here)
     for _ in range(400):
         slope = _free_slope(here, target, point, ceiling)
         scale = np.abs(target) + np.sqrt(diagonal) + 1e-300
         residual = float((np.abs(slope) / scale).max())
-        if residual <= 8 * EPSILON or (accept is not None and accept(point, here)):
+        if residual <= 1e-20 or (np.abs(slope) <= 8 * EPSILON * np.abs(target)).all():
             return Minimum(point, here, True)
         if not 1e-40 < radius < 1e40:
             break
@@ -71,6 +71,8 @@ def minimize_tilted(
             better = remaining < residual and gained >= -noise
         else:
             better = gained >= 1e-4 * promised > 0
+        if better and accept is not None and accept(trial, there):
+            return Minimum(trial, there, True)
         if better:
             point, here, radius = trial, there, radius * 4
             hessian, diagonal = _second_order(here)
@@ -100,6 +102,8 @@ def _bounded_step(
     hessian: Any, diagonal: np.ndarray, damping: np.ndarray, slope: np.ndarray, at_bound: np.ndarray
 ) -> np.ndarray:
     """The Newton step, with coordinates held that it would push through the bound they are on."""
+    if len(slope) == 1 and not callable(hessian):
+        return -slope / (diagonal + damping)
     held = at_bound & (slope <= 0)
     while True:
         scale = np.where(held, 0.0, 1 / np.sqrt(diagonal + damping))

@@ -1,0 +1,1 @@
+"""Rate distortion, classical and quantum, with certified bounds."""

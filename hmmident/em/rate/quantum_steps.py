@@ -1,0 +1,129 @@
+"""The quantum m-step, the bounds that a state proves, and the least feasible cost."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmident.em.rate.results import Search
+from hmmident.em.rate.states import Member, States
+from hmmident.geometry.arrays import EPSILON, entropy
+from hmmident.geometry.convex import Expansion, minimize_tilted
+
+FEASIBILITY = 1e-14
+"""A state meets the limit when it misses by no more than this, for a cost of norm about 1."""
+
+
+class Task(NamedTuple):
+    """Find the least mutual information at mean cost ``limit``, which is below that of every product state."""
+
+    states: States
+    limit: float
+    equality: bool
+    search: Search
+
+    @property
+    def output_part(self) -> slice:
+        return slice(len(self.states.reference), -1)
+
+    @property
+    def barrier(self) -> float:
+        """The weight of ``-log det`` of the output state, which keeps its logarithm finite and accurate."""
+        return max(self.search.gap / (4 * self.states.output_identity.sum()), 1e-14)
+
+    def first_point(self) -> np.ndarray:
+        states, identity = self.states, self.states.output_identity
+        return np.r_[states.apply(np.log, states.reference), -np.log(identity.sum()) * identity, -1.0]
+
+    def log_output(self, member: Member, barrier: float) -> np.ndarray:
+        """The e-step: the logarithm of the output marginal, lifted by ``barrier``."""
+        return self.states.apply(
+            lambda values: np.log(np.maximum(values, 0) + barrier), member.gradient[self.output_part]
+        )
+
+    def dual(self, member: Member, limit: float) -> float:
+        """The Lagrangian; after an exact m-step, the divergence of the state from the product it was tilted from."""
+        reference, point = self.states.reference, member.point
+        linear = float(point[: len(reference)] @ reference + point[-1] * limit)
+        return entropy(self.states.spectrum) + linear - member.log_trace
+
+    def rounding(self, member: Member) -> float:
+        return 2 * EPSILON * (64 + float(np.abs(member.logs).max()) + abs(member.log_trace) + 2 * abs(member.point[-1]))
+
+    def bound(self, member: Member, log_output: np.ndarray) -> float:
+        """Record the lower bound of any ``member``, and return about how far its own rate is above the best one.
+
+        ``log_output`` is at least the logarithm of the output marginal. The bound is data processing: a feasible
+        state is no nearer to ``member`` than their outputs are to each other.
+        """
+        shift = log_output - member.point[self.output_part]
+        dual = self.dual(member, self.limit)
+        if member.point[-1] <= 0:
+            self.search.raise_lower(dual - float(self.states.eigenvalues(shift).max()) - self.rounding(member))
+        rate = dual - float(shift @ member.gradient[self.output_part])
+        self.search.record(rate, member.point[-1])
+        return rate - self.search.lower
+
+    def certify(self, member: Member) -> None:
+        """Record the upper bound of the repaired ``member``, if that meets the limit."""
+        states, state = self.states, self.states.repaired(member)
+        mean = states.mean_cost(state)
+        if mean > self.limit + FEASIBILITY:
+            return
+        if self.equality and mean < self.limit:
+            product = states.product(state)
+            state = state.mixed(product, (self.limit - mean) / (states.mean_cost(product) - mean))
+        allowance = 2 * abs(member.point[-1]) * max(0.0, mean - self.limit) + 64 * EPSILON * len(member.logs)
+        self.search.reduce_upper(states.information(state) + allowance, (state, member.point))
+
+    def m_step(self, point: np.ndarray, limit: float, error: float = 0.0) -> Member:
+        """The state nearest to the product with output ``exp(S)`` that has the right marginal and mean cost."""
+        free = np.r_[: len(self.states.reference), -1]
+        target = np.r_[self.states.reference, limit]
+        ceiling = 1 + 2 * entropy(self.states.spectrum) - self.states.eigenvalues(point[self.output_part]).min()
+
+        def accept(_: np.ndarray, here: Expansion) -> bool:
+            if self.dual(here.member, limit) > ceiling or here.member.point[-1] < -1e9:
+                return True  # the limit is out of reach, or at the end of its range
+            slope = here.gradient - target
+            variance = np.abs(here.member.hessian().diagonal()[free]) + EPSILON
+            return bool((slope * slope / variance).sum() <= error and abs(slope[-1]) <= 0.02 * variance[-1])
+
+        expand = partial(_expand_part, self.states, point, free)
+        return minimize_tilted(expand, target, point[free], free < 0, accept).expansion.member
+
+
+def _expand_part(states: States, point: np.ndarray, free: np.ndarray, values: np.ndarray) -> Expansion:
+    point = point.copy()
+    point[free] = values
+    member = states.member(point)
+
+    def curvature(columns: np.ndarray) -> np.ndarray:
+        return member.hessian()[np.ix_(free, free)] @ columns
+
+    return Expansion(member.log_trace, member.gradient[free], curvature, member)
+
+
+def least_cost(task: Task) -> float:
+    """The least mean cost of a state with the right marginal: a semidefinite program, solved by cooling.
+
+    The value is that of a feasible state. Cooling goes on until it is accurate, and until a dual bound has shown on
+    which side of it the task's limit lies.
+    """
+    states, point = task.states, task.first_point()
+    free = np.arange(len(states.reference))
+    least, before = np.inf, None
+    while point[-1] > -1e14:
+        member = minimize_tilted(
+            partial(_expand_part, states, point, free), states.reference, point[free]
+        ).expansion.member
+        least = min(least, states.mean_cost(states.repaired(member)))
+        floor = (member.log_trace + member.logs.max() - member.point[free] @ states.reference) / point[-1]
+        if point[-1] < -1e7 and not floor <= task.limit < least - FEASIBILITY:
+            break
+        # The potentials grow linearly in tau.
+        point = member.point + (
+            4 * (member.point - before) if before is not None else 3 * np.eye(len(point))[-1] * point
+        )
+        before = member.point
+    return least

@@ -1,0 +1,235 @@
+"""The states ``exp(Y (x) I + I (x) S + tau C) / Z`` of quantum rate distortion, in full and under symmetry.
+
+The reference state is diagonal, with positive ``spectrum``. A point is one real vector: the coordinates of ``Y``, those
+of ``S``, and ``tau``. ``Full`` takes any cost ``C``. ``Fidelity`` takes minus the projector on the purification, for
+which ``Y`` and ``S`` are diagonal and one small block holds all coherence (He, Saunderson and Fawzi).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmident.geometry.arrays import entropy, softmax
+from hmmident.geometry.hermitian import adjoint, exp_differences, from_real, from_spectrum, gibbs, to_real
+
+BLOCK_ENTRIES = 2**20
+Function = Callable[[np.ndarray], np.ndarray]
+
+
+class Member(NamedTuple):
+    """The state at a point."""
+
+    point: np.ndarray
+    log_trace: float
+    gradient: np.ndarray
+    """The two marginals and the mean cost, laid out as the point is."""
+    logs: np.ndarray
+    vectors: np.ndarray
+    """The log eigenvalues and the eigenvectors of the state, or of its block."""
+    populations: np.ndarray | None
+    hessian: Callable[[], np.ndarray]
+    """The Hessian of ``log_trace``, computed on first use."""
+
+
+class Candidate(NamedTuple):
+    """A state with the right reference marginal, in the layout of ``JointState``."""
+
+    core: np.ndarray
+    populations: np.ndarray | None
+
+    def mixed(self, other: "Candidate", share: float) -> "Candidate":
+        core = (1 - share) * self.core + share * other.core
+        if self.populations is None or other.populations is None:
+            return Candidate(core, None)
+        return Candidate(core, (1 - share) * self.populations + share * other.populations)
+
+
+def _gram(features: Callable[[slice], np.ndarray], count: int, logs: np.ndarray) -> np.ndarray:
+    """The Kubo-Mori products of ``count`` operators, whose rows in the eigenbasis ``features`` gives."""
+    roots, gram = np.sqrt(exp_differences(logs)), np.zeros((count, count))
+    roots[roots < 1e-100] = 0
+    height = max(1, BLOCK_ENTRIES // (count * len(logs)))
+    for first in range(0, len(logs), height):
+        rows = slice(first, first + height)
+        block = features(rows)
+        block *= roots[rows]
+        flat = block.reshape(count, -1)
+        gram += flat @ flat.T
+    return gram
+
+
+def _matrix_units(parts: np.ndarray, rows: slice) -> np.ndarray:
+    """The real coordinates of each coordinate operator of one factor, rotated; ``parts[a]`` holds its rows ``a``."""
+    products = adjoint(parts[..., rows])[:, None] @ parts
+    if np.iscomplexobj(products):
+        products = products.real + products.imag.swapaxes(0, 1)
+    return products.reshape(-1, *products.shape[2:])
+
+
+@dataclass(frozen=True, eq=False)
+class Full:
+    spectrum: np.ndarray
+    cost: np.ndarray
+
+    @cached_property
+    def shape(self) -> tuple[int, int, int, int]:
+        inputs, outputs = len(self.spectrum), len(self.cost) // len(self.spectrum)
+        return inputs, outputs, inputs, outputs
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        return np.diag(self.spectrum).ravel()
+
+    @cached_property
+    def output_identity(self) -> np.ndarray:
+        return np.eye(self.shape[1]).ravel()
+
+    @property
+    def hessian_work(self) -> float:
+        return float(len(self.reference) + len(self.output_identity)) ** 2 * self.cost.size
+
+    def _matrix(self, coordinates: np.ndarray) -> np.ndarray:
+        matrix = from_real(coordinates)
+        return matrix if np.iscomplexobj(self.cost) else matrix.real
+
+    def apply(self, function: Function, coordinates: np.ndarray) -> np.ndarray:
+        """A function of an operator on one factor."""
+        values, vectors = np.linalg.eigh(self._matrix(coordinates))
+        return to_real(from_spectrum(function(values), vectors))
+
+    def eigenvalues(self, coordinates: np.ndarray) -> np.ndarray:
+        return np.linalg.eigvalsh(self._matrix(coordinates))
+
+    def metric(self, coordinates: np.ndarray) -> np.ndarray:
+        """The derivative of the exponential at the logarithm of a positive operator on one factor."""
+        values, vectors = np.linalg.eigh(self._matrix(coordinates))
+        return _gram(lambda rows: _matrix_units(vectors[:, None], rows), len(coordinates), np.log(values))
+
+    def member(self, point: np.ndarray) -> Member:
+        split = len(self.reference)
+        exponent = (point[-1] * self.cost).reshape(self.shape)
+        np.einsum("abcb->bac", exponent)[...] += self._matrix(point[:split])
+        np.einsum("abac->abc", exponent)[...] += self._matrix(point[split:-1])
+        found = gibbs(exponent.reshape(self.cost.shape))
+        state = found.state()
+        gradient = np.concatenate([*map(to_real, self._marginals(state)), [np.vdot(self.cost, state).real]])
+
+        @cache
+        def hessian() -> np.ndarray:
+            parts = found.vectors.reshape(*self.shape[:2], -1)
+            cost = adjoint(found.vectors) @ self.cost @ found.vectors
+            cost = (cost.real + cost.imag)[None]
+
+            def features(rows: slice) -> np.ndarray:
+                return np.vstack([_matrix_units(parts, rows), _matrix_units(parts.swapaxes(0, 1), rows), cost[:, rows]])
+
+            return _gram(features, len(point), found.logs) - np.outer(gradient, gradient)
+
+        return Member(point, found.log_trace, gradient, found.logs, found.vectors, None, hessian)
+
+    def _marginals(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.einsum("abcb->ac", state.reshape(self.shape)), np.einsum("abac->bc", state.reshape(self.shape))
+
+    def repaired(self, member: Member) -> Candidate:
+        """The state conjugated on the reference so that its marginal is right."""
+        roots = np.sqrt(self.spectrum)[:, None]
+        factor = (member.vectors * np.exp(member.logs / 2)).reshape(len(roots), -1) / roots
+        left, _, right = np.linalg.svd(factor, full_matrices=False)
+        factor = (roots * left @ right).reshape(self.cost.shape)
+        return Candidate(factor @ adjoint(factor), None)
+
+    def product(self, state: Candidate) -> Candidate:
+        return Candidate(np.kron(np.diag(self.spectrum), self._marginals(state.core)[1]), None)
+
+    def mean_cost(self, state: Candidate) -> float:
+        return float(np.vdot(self.cost, state.core).real)
+
+    def information(self, state: Candidate) -> float:
+        output, joint = (entropy(np.linalg.eigvalsh(m)) for m in (self._marginals(state.core)[1], state.core))
+        return entropy(self.spectrum) + output - joint
+
+
+@dataclass(frozen=True, eq=False)
+class Fidelity:
+    spectrum: np.ndarray
+    sign: float
+    """The cost is ``-sign`` times the projector."""
+
+    @property
+    def reference(self) -> np.ndarray:
+        return self.spectrum
+
+    @property
+    def output_identity(self) -> np.ndarray:
+        return np.ones(len(self.spectrum))
+
+    @property
+    def hessian_work(self) -> float:
+        return float(len(self.spectrum)) ** 4
+
+    @cached_property
+    def cost(self) -> np.ndarray:
+        return -self.sign * np.outer(np.sqrt(self.spectrum), np.sqrt(self.spectrum))
+
+    def apply(self, function: Function, coordinates: np.ndarray) -> np.ndarray:
+        return function(coordinates)
+
+    def eigenvalues(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates
+
+    def metric(self, coordinates: np.ndarray) -> np.ndarray:
+        return np.diag(coordinates)
+
+    def member(self, point: np.ndarray) -> Member:
+        size = len(self.spectrum)
+        exponents = point[:size, None] + point[size:-1]
+        values, vectors = np.linalg.eigh(np.diag(exponents.diagonal()) + point[-1] * self.cost)
+        np.fill_diagonal(exponents, values)
+        probabilities, log_trace = softmax(exponents.ravel())
+        populations, logs = probabilities.reshape(size, size), values - log_trace
+        overlaps, weights = np.sqrt(self.spectrum) @ vectors, populations.diagonal().copy()
+        np.fill_diagonal(populations, 0)
+        rows, columns, paired = populations.sum(1), populations.sum(0), vectors**2 @ weights
+        gradient = np.concatenate([rows + paired, columns + paired, [-self.sign * overlaps**2 @ weights]])
+
+        @cache
+        def hessian() -> np.ndarray:
+            left, right = np.vstack([vectors, -self.sign * overlaps]), np.vstack([vectors, overlaps])
+            block = _gram(lambda part: left[:, part, None] * right[:, None], size + 1, logs)
+            order = np.r_[:size, : size + 1]
+            whole = block[np.ix_(order, order)] - np.outer(gradient, gradient)
+            whole[:-1, :-1] += np.block([[np.diag(rows), populations], [populations.T, np.diag(columns)]])
+            return whole
+
+        return Member(point, float(log_trace), gradient, logs, vectors, populations, hessian)
+
+    def repaired(self, member: Member) -> Candidate:
+        assert member.populations is not None
+        factor = member.vectors * np.exp(member.logs / 2)
+        populations = member.populations + 1e-200 * (1 - np.eye(len(factor)))
+        ratios = (self.spectrum / ((factor**2).sum(1) + populations.sum(1)))[:, None]
+        factor *= np.sqrt(ratios)
+        return Candidate(factor @ factor.T, ratios * populations)
+
+    def _output(self, state: Candidate) -> np.ndarray:
+        assert state.populations is not None
+        return state.populations.sum(0) + state.core.diagonal()
+
+    def product(self, state: Candidate) -> Candidate:
+        joint = np.outer(self.spectrum, self._output(state))
+        core = np.diag(joint.diagonal())
+        return Candidate(core, joint - core)
+
+    def mean_cost(self, state: Candidate) -> float:
+        return float(np.vdot(self.cost, state.core))
+
+    def information(self, state: Candidate) -> float:
+        assert state.populations is not None
+        joint = entropy(state.populations) + entropy(np.linalg.eigvalsh(state.core))
+        return entropy(self.spectrum) + entropy(self._output(state)) - joint
+
+
+States = Full | Fidelity
