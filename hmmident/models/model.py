@@ -114,6 +114,10 @@ class Model:
         """The same structure, for generic answers."""
         return self._replaced(_values={})
 
+    def noted(self, *notes: str) -> Self:
+        """The model with further ``notes``."""
+        return self._replaced(notes=(*self.notes, *notes)) if notes else self
+
     def floating(self, precision: Precision = DOUBLE) -> Self:
         """The model in floating point, known no better than ``precision``."""
         return self.map_blocks(

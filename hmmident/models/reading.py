@@ -29,9 +29,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return seen
 
 
-def read_json(path: PathLike) -> Any:
+def read_json(path: PathLike, text: str | None = None) -> Any:
     """The content of a JSON file. In one that declares exact arithmetic, decimals stay text and lose no digit."""
-    text = read_text(path)
+    text = read_text(path) if text is None else text
     try:
         spec = json.loads(text, object_pairs_hook=_without_repeats)
         if isinstance(spec, dict) and spec.get("arithmetic") == "exact":
