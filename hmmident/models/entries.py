@@ -74,7 +74,7 @@ def is_listed(data: Any) -> bool:
 
 def _as_array(name: str, data: Any, dimensions: int) -> np.ndarray:
     if hasattr(data, "shape") and not isinstance(data, np.generic):
-        _check_size(name, math.prod(data.shape))
+        check_size(name, math.prod(data.shape))
         return np.asarray(data.toarray() if hasattr(data, "toarray") else data)
     level: list[Any] = [data]
     shape: list[int] = []
@@ -85,12 +85,12 @@ def _as_array(name: str, data: Any, dimensions: int) -> np.ndarray:
             found = "is not a list" if sizes[odd] is None else f"has {sizes[odd]}"
             raise ModelError(f"{first} has {sizes[0]} entries, but {other} {found}.")
         shape.append(len(level[0]))
-        _check_size(name, math.prod(shape))
+        check_size(name, math.prod(shape))
         level = list(chain.from_iterable(np.asarray(item) if hasattr(item, "shape") else item for item in level))
     return np.fromiter(level, dtype=object, count=len(level)).reshape(shape)
 
 
-def _check_size(name: str, entries: int) -> None:
+def check_size(name: str, entries: int) -> None:
     if entries > MAX_ENTRIES:
         raise ModelError(f"{name} has {entries:,} entries; the limit is {MAX_ENTRIES:,}.")
 
