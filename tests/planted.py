@@ -92,3 +92,17 @@ def word_probabilities(model, length):
         for word in product(range(len(model.joint)), repeat=size):
             rows[word] = rows[word[:-1]] @ model.joint[word[-1]]
     return {word: row.sum() for word, row in rows.items()}
+
+
+def split_past(rng, model, state=None):
+    """The same process with one state split in two that have the same past and, on average, the old future."""
+    size = len(model.initial)
+    state = int(rng.integers(size)) if state is None else state
+    row = model.transition[state]
+    shift = row * stochastic(rng.integers(1, 9, size)) / 2
+    shift = shift - row * shift.sum()
+    rows = np.vstack([model.transition, row - shift, model.initial])
+    rows[state] = row + shift
+    rows = rows[:, [*range(size), state]]
+    rows[:, [state, size]] /= 2
+    return Planted(rows[:-1], model.emission[[*range(size), state]], rows[-1])

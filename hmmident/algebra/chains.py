@@ -95,3 +95,12 @@ def _exact_law(matrix: Array, field: Field) -> Array:
     if pivots.tolist() != list(range(size)):
         raise ZeroDivisionError("the stationary law is not unique")
     return rows[:, size]
+
+
+def components(linked: np.ndarray) -> np.ndarray:
+    """A label for each connected component of a symmetric boolean pattern, numbered from 0."""
+    nodes, labels = np.arange(len(linked)), np.arange(len(linked))
+    for node in np.flatnonzero(linked.sum(axis=1) > linked.diagonal()).tolist():
+        if labels[node] == node:
+            labels[reachable(linked, nodes == node)] = node
+    return np.unique(labels, return_inverse=True)[1]

@@ -1,0 +1,134 @@
+"""The dimension of an invariant span in floating point, decided only when two bounds meet.
+
+The lower bound comes from ``staircase.climb``. The upper bound is a subspace of that dimension which is invariant to
+within the errors of the data. A plain staircase multiplies noise at each level, which ruins it on sticky chains, so it
+is first tried where the span falls into small blocks: in the eigenspaces of an element of the algebra.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmident.algebra.chains import components
+from hmmident.algebra.floating import CLEAR_GAP, EPSILON
+from hmmident.algebra.staircase import Climb, climb, spread
+
+_SLACK = 3.0
+"""How far past the root-sum-square of the errors a residual may lie and still be put down to them."""
+
+
+class FloatSpan(NamedTuple):
+    basis: np.ndarray
+    """Orthonormal rows; when not ``decided``, of a subspace that the span clearly is no smaller than."""
+    decided: bool
+    gap: float
+    """The least ratio of a kept direction to its noise."""
+    error: float = 0.0
+    """How far the noise may have tilted the basis."""
+
+
+def float_span(generators: np.ndarray, start: np.ndarray, blocks: np.ndarray | None = None) -> FloatSpan:
+    """The span of a column and its images, from copies as in ``staircase``; ``blocks`` as in ``climb``, if known."""
+    best = FloatSpan(start[:0], False, math.inf)
+    for attempt in _attempts(generators, start, blocks):
+        if len(attempt.basis) == start.shape[1]:
+            return FloatSpan(np.eye(start.shape[1]), True, attempt.gap)
+        if len(attempt.basis) >= max(1, len(best.basis)):
+            basis, excess = _refined(generators, start, attempt.basis)
+            best = FloatSpan(basis, excess <= _SLACK, attempt.gap, max(_SLACK / attempt.gap, 64 * EPSILON))
+            if best.decided:
+                break
+    return best
+
+
+def _attempts(generators: np.ndarray, start: np.ndarray, blocks: np.ndarray | None) -> Iterator[Climb]:
+    if blocks is not None:
+        yield climb(generators, start, blocks)
+    rng = np.random.default_rng(0)
+    for attempt in range(3):
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                found = _in_eigenspaces(generators, start, rng)
+            yield found
+        except (np.linalg.LinAlgError, FloatingPointError):
+            pass
+        if attempt == 0:
+            yield climb(generators, start, np.zeros(start.shape[1], dtype=int))
+
+
+def _in_eigenspaces(generators: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> Climb:
+    """Spectral projectors belong to the algebra, so the span is a direct sum over clusters of eigenvalues."""
+    sizes = np.abs(generators[0]).sum(axis=2).max(axis=1) + CLEAR_GAP * spread(generators).sum(axis=2).max(axis=1)
+    element = np.tensordot(rng.standard_normal(len(sizes)) / np.maximum(sizes, 1e-300), generators, axes=(0, 1))
+    values, vectors = np.linalg.eig(element[0])
+    blocks = components(np.abs(values[:, None] - values) <= 1e3 * (spread(element).max() + EPSILON) / CLEAR_GAP)
+    while True:
+        for label in np.flatnonzero(np.bincount(blocks) > 1):
+            vectors[:, blocks == label] = np.linalg.qr(vectors[:, blocks == label])[0]
+        inverse = np.linalg.inv(vectors)
+        local = inverse @ element @ vectors
+        apart = blocks[:, None] != blocks
+        # To first order, I + shift takes each copy of the element to block-diagonal form.
+        shift = np.where(apart, local, 0) / np.where(apart, values - values[:, None], 1)
+        reach = np.abs(shift).max(axis=0)
+        coupled = reach * reach.T > CLEAR_GAP**-2
+        if not coupled.any():
+            break
+        blocks = components(coupled | ~apart)
+    vectors = vectors + vectors @ shift
+    inverse = np.linalg.inv(vectors)
+    moved = inverse[:, None] @ generators @ vectors[:, None], (inverse @ start[:, :, None])[:, :, 0]
+    # Rounding in the change of basis hits every entry, also those that the data's own errors leave at zero.
+    reach = EPSILON * np.linalg.norm(inverse[0], axis=1)
+    moved[0][-1] += 8 * reach[:, None] * sizes[:, None, None] * np.exp(1j * rng.uniform(0, 7, moved[0].shape[1:])).real
+    moved[1][-1] += 8 * reach * np.abs(start[0]).max()
+    found = climb(*moved, blocks)
+    columns = np.linalg.qr(vectors[0] @ found.basis.T)[0]
+    real = np.linalg.svd(np.hstack([columns.real, columns.imag]), full_matrices=False)[0]
+    return found._replace(basis=real[:, : len(found.basis)].T)
+
+
+def _refined(generators: np.ndarray, start: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
+    """Gauss-Newton towards an invariant subspace. Returns it, and its residual in units of the noise."""
+    size, count, best = start.shape[1], len(basis), (basis, math.inf)
+    matrices, errors = generators[0], spread(generators)
+    errors += 4 * EPSILON * np.abs(matrices).max(axis=(1, 2), keepdims=True)
+    start_error = spread(start) + 4 * EPSILON * np.abs(start[0]).max()
+    for _ in range(4):
+        frame = np.linalg.qr(basis.T, mode="complete")[0]
+        inside, outside = (frame[:, :count] ** 2).sum(axis=1), (frame[:, count:] ** 2).sum(axis=1)
+        scales = errors.max(axis=(1, 2)) + 1e-300
+        noise = scales * np.sqrt(outside @ (errors / scales[:, None, None]) ** 2 @ inside) + 1e-300
+        moved = frame.T @ matrices @ frame / noise[:, None, None]
+        vector = start[0] @ frame / math.sqrt(outside @ start_error**2)
+        excess = max(np.linalg.norm(moved[:, count:, :count], axis=(1, 2)).max(), np.linalg.norm(vector[count:]))
+        if excess > 0.7 * best[1]:
+            break
+        best = frame[:, :count].T, float(excess)
+        if excess <= 1 or count == size:
+            break
+        basis = (frame[:, :count] + frame[:, count:] @ _tilt(moved, vector, count)).T
+    return best
+
+
+def _tilt(matrices: np.ndarray, vector: np.ndarray, count: int) -> np.ndarray:
+    """The least-squares X in ``X G11 - G22 X = G21`` and ``X v1 = v2``, by conjugate gradients."""
+    inner, outer, head = matrices[:, :count, :count], matrices[:, count:, count:], vector[:count]
+
+    def adjoint(blocks: np.ndarray, column: np.ndarray) -> np.ndarray:
+        return (blocks @ inner.swapaxes(1, 2) - outer.swapaxes(1, 2) @ blocks).sum(axis=0) + np.outer(column, head)
+
+    residual = adjoint(matrices[:, count:, :count], vector[count:])
+    tilt, direction, norm = np.zeros_like(residual), residual, float((residual**2).sum())
+    target = 1e-16 * norm
+    for _ in range(min(3 * residual.size + 10, 300)):
+        if norm <= target:
+            break
+        image = adjoint(direction @ inner - outer @ direction, direction @ head)
+        step = norm / (direction * image).sum()
+        tilt, residual = tilt + step * direction, residual - step * image
+        previous, norm = norm, float((residual**2).sum())
+        direction = residual + norm / previous * direction
+    return tilt

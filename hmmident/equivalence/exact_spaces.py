@@ -1,0 +1,79 @@
+"""R, O and the order of an exact system."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmident.algebra.echelon import Echelon
+from hmmident.algebra.fields import Array
+from hmmident.algebra.linear import annihilator
+from hmmident.equivalence.residues import FAILURE_PROBABILITY, chance_of_bad_prime, images, proved_spans
+from hmmident.models.system import System
+
+
+class Growth(NamedTuple):
+    """Dimensions by word length, from 0: of O, of R, and of R modulo the kernel."""
+
+    observable: tuple[int, ...]
+    reachable: tuple[int, ...]
+    visible: tuple[int, ...]
+
+
+def _growth(image: System) -> Growth:
+    futures, pasts = image.observable().complete(), image.reachable().complete()
+    observable, reachable = (np.cumsum([len(level.vectors) for level in span.levels]) for span in (futures, pasts))
+    visible = reachable
+    if observable[-1] < image.size:
+        seen = np.concatenate([level.vectors for level in pasts.levels]) @ futures.echelon.rref()[0].T
+        visible = np.searchsorted(Echelon(image.field, seen.shape[1]).extend(seen), reachable)
+    return Growth(*(tuple(dimensions.tolist()) for dimensions in (observable, reachable, visible)))
+
+
+def _length(dimensions: tuple[int, ...]) -> int:
+    return dimensions.index(dimensions[-1])
+
+
+class ExactSpaces:
+    """Dimensions and lengths come from random primes, within ``failure_probability``; bases are proved on demand."""
+
+    tolerance = 0.0
+
+    def __init__(self, system: System, rng: np.random.Generator) -> None:
+        self.system, self.field, self._rng = system, system.field, rng
+        self.gaps: dict[str, float] = {}
+        found: list[Growth] = []
+        self.failure_probability = 1.0
+        for (image,) in images([system], rng):
+            try:
+                found.append(_growth(image))
+            except ZeroDivisionError:
+                continue
+            longest = max(len(dimensions) for growth in found for dimensions in growth)
+            self.failure_probability = chance_of_bad_prime([system], longest) ** len(found)
+            if self.failure_probability <= FAILURE_PROBABILITY:
+                break
+        # A bad prime can only lower dimensions.
+        growth = Growth(*(max(each, key=lambda d: (d[-1], d)) for each in zip(*found, strict=True)))
+        self.observable_dimension, self.reachable_dimension, self.order = (dimensions[-1] for dimensions in growth)
+        self.kernel_length, self.span_length, self.reachable_length = map(_length, growth)
+
+    @cached_property
+    def _futures(self) -> tuple[Array, np.ndarray]:
+        if self.observable_dimension == self.system.size:
+            return self.field.eye(self.system.size), np.arange(self.system.size)
+        return next(proved_spans(self.system, ("observable",), self._rng))[1:]
+
+    @property
+    def observable(self) -> Array:
+        return self._futures[0]
+
+    @cached_property
+    def reachable(self) -> Array:
+        if self.reachable_dimension == self.system.size:
+            return self.field.eye(self.system.size)
+        return next(proved_spans(self.system, ("reachable",), self._rng)).rows
+
+    @cached_property
+    def kernel(self) -> Array:
+        return annihilator(self.field, *self._futures)

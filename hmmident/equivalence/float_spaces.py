@@ -1,0 +1,170 @@
+"""R, O and the order of a floating-point system, each with its gap, or undecided."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hmmident.algebra.chains import components, reachable, stationary_law
+from hmmident.algebra.float_span import FloatSpan, float_span
+from hmmident.algebra.floating import CLEAR_GAP, EPSILON, Reals, numerical_rank
+from hmmident.algebra.staircase import climb, spread
+from hmmident.equivalence.measured import Measured
+from hmmident.equivalence.partitions import indicators, lumped, lumping
+from hmmident.errors import ModelError
+from hmmident.models.system import System
+
+MAX_ENTRIES = 20_000_000
+"""Of symbols times states squared, when the general method is needed."""
+
+
+def _generators(copies: list[System]) -> np.ndarray:
+    """Each letter's matrix, and their sum minus the identity, which shows a sticky chain's moves at full size."""
+    size, letters = copies[0].size, copies[0].letters
+    if letters * size**2 > MAX_ENTRIES:
+        raise ModelError(
+            f"This model's states overlap, and with {size:,} states and {letters:,} symbols it is past the limit for "
+            f"that case in floating point: symbols times states squared at most {MAX_ENTRIES:,}."
+        )
+    generators = np.empty((len(copies), letters + 1, size, size))
+    for stack, copy in zip(generators, copies, strict=True):
+        stack[:-1] = copy.matrices if copy.emission is None else copy.emission.T[:, :, None] * copy.matrices
+        stack[-1] = copy.transition
+        np.fill_diagonal(stack[-1], 0)
+        np.fill_diagonal(stack[-1], -stack[-1].sum(axis=1))
+    return generators
+
+
+def _emission_classes(copies: list[System]) -> tuple[np.ndarray, float] | None:
+    """If the transition matrix is clearly invertible, diag(emission[:, y]) is in the algebra, and spans split by the
+    states' emission rows. Returns labels for those, and the gap behind the claim."""
+    if copies[0].emission is None:
+        return None
+    transitions, emissions = (np.array([getattr(copy, part) for copy in copies]) for part in ("matrices", "emission"))
+    _, values, right = np.linalg.svd(transitions[0])
+    noise = np.linalg.norm((transitions[1:] - transitions[0]) @ right.T, axis=1).max() + EPSILON * len(values)
+    if values[-1] <= CLEAR_GAP * noise:
+        return None
+    errors = spread(emissions) + EPSILON * emissions[0] + 1e-290
+    ratios = np.zeros((len(values), len(values)))
+    for column, error in zip(emissions[0].T, errors.T, strict=True):
+        np.maximum(ratios, np.abs(column[:, None] - column) / (error[:, None] + error), out=ratios)
+    labels = components(ratios <= CLEAR_GAP)
+    return labels, float(ratios[labels[:, None] != labels].min(initial=values[-1] / noise))
+
+
+def _span(copies: list[System], reverse: bool) -> FloatSpan:
+    size, classes = copies[0].size, _emission_classes(copies)
+    if classes and classes[0].max() + 1 == size and (not reverse or _clearly_reached(copies)):
+        return FloatSpan(np.eye(size), True, classes[1])
+    generators, start, weights = _oriented(copies, reverse)
+    span = float_span(generators, start, classes and classes[0])
+    basis = np.linalg.qr((span.basis * weights).T)[0].T if reverse and len(span.basis) < size else span.basis
+    return span._replace(basis=basis)
+
+
+def _clearly_reached(copies: list[System]) -> bool:
+    starts, transitions = np.array([copy.start for copy in copies]), np.array([copy.matrices for copy in copies])
+    return bool(reachable(transitions[0] > 2 * spread(transitions), starts[0] > 2 * spread(starts)).all())
+
+
+def _oriented(copies: list[System], reverse: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Generators and start for O; or for R, transposed and scaled so that a rare state weighs as much as any."""
+    generators, system = _generators(copies), copies[0]
+    if not reverse:
+        return generators, np.array([copy.final for copy in copies]), system.final
+    weights = np.maximum(stationary_law(system.transition + 1e-3 / system.size * system.start), 1e-140)
+    generators = np.ascontiguousarray(generators.swapaxes(2, 3)) * (weights / weights[:, None])
+    return generators, np.array([copy.start for copy in copies]) / weights, weights
+
+
+def observable_span(copies: list[System], labels: np.ndarray) -> FloatSpan:
+    """O, given the labels of a lumping."""
+    if labels.max() + 1 == len(labels):
+        return _span(copies, reverse=False)
+    span = _span([lumped(copy, labels) for copy in copies], reverse=False)
+    blocks = indicators(labels).astype(float)
+    if len(span.basis) == len(blocks):
+        return span._replace(basis=blocks / np.sqrt(blocks.sum(axis=1, keepdims=True)))
+    return span._replace(basis=np.linalg.qr((span.basis @ blocks).T)[0].T)
+
+
+def reachable_span(copies: list[System]) -> FloatSpan:
+    states = np.flatnonzero(reachable(copies[0].pattern, copies[0].start > 0))
+    span = _span([copy.restricted(states) for copy in copies], reverse=True)
+    basis = np.zeros((len(span.basis), copies[0].size))
+    basis[:, states] = span.basis
+    return span._replace(basis=basis)
+
+
+def _dimension(span: FloatSpan) -> int | None:
+    return len(span.basis) if span.decided else None
+
+
+class FloatSpaces:
+    """Bases are orthonormal rows. A dimension is ``None`` when no gap decides it."""
+
+    failure_probability = None
+
+    def __init__(self, measured: Measured) -> None:
+        self.system, self._copies = measured.system, measured.copies
+        self._labels = lumping(measured.system, measured.upper)
+        futures, pasts = observable_span(self._copies, self._labels), reachable_span(self._copies)
+        self.observable, self.reachable = futures.basis, pasts.basis
+        self.observable_dimension, self.reachable_dimension = _dimension(futures), _dimension(pasts)
+        self.gaps = {"observable": futures.gap, "reachable": pasts.gap}
+        self.order, self.gaps["order"] = self._order(measured, futures, pasts)
+        noise = float(np.linalg.norm(measured.errors.transition, axis=1).max())
+        self.tolerance = max(futures.error, pasts.error, noise)
+        self.field = Reals(self.tolerance)
+
+    def _order(self, measured: Measured, futures: FloatSpan, pasts: FloatSpan) -> tuple[int | None, float]:
+        size, gap = self.system.size, min(futures.gap, pasts.gap)
+        if len(futures.basis) == size or len(pasts.basis) == size:
+            return _dimension(pasts if len(futures.basis) == size else futures), gap
+        # Drop and merge what the pattern and the lumping allow: that is often all, and needs no angles.
+        states = np.flatnonzero(reachable(self.system.pattern, self.system.start > 0))
+        if len(states) < size or self._labels.max() + 1 < size:
+            parts = (measured.system, measured.errors)
+            reduced = (part.restricted(states) if len(states) < size else lumped(part, self._labels) for part in parts)
+            smaller = FloatSpaces(Measured(*reduced))
+            return smaller.order, smaller.gaps["order"]
+        if not (futures.decided and pasts.decided):
+            return None, gap
+        angles = np.linalg.svd(pasts.basis @ futures.basis.T, compute_uv=False)
+        rank = numerical_rank(angles, futures.error + pasts.error)
+        certain = len(pasts.basis) + len(futures.basis) - size
+        return (rank.most if rank.most == max(certain, 1) else rank.value), min(gap, rank.gap)
+
+    @cached_property
+    def kernel(self) -> np.ndarray:
+        complement = np.linalg.qr(self.observable.T, mode="complete")[0][:, len(self.observable) :].T
+        return tidy(self.field.rref(complement)[0], self.tolerance) if len(complement) else complement
+
+    def _length(self, dimension: int | None, reverse: bool, frame: np.ndarray | None = None) -> int | None:
+        """The word length by which ``dimension`` directions stand clear of the noise."""
+        if dimension is None or self.system.letters * self.system.size**2 > MAX_ENTRIES:
+            return None
+        generators, start, _ = _oriented(self._copies, reverse and frame is None)
+        if frame is not None:
+            generators, start = frame @ generators.swapaxes(2, 3) @ frame.T, [c.start @ frame.T for c in self._copies]
+        dimensions = climb(generators, np.array(start), np.zeros(generators.shape[-1], dtype=int)).dimensions
+        return next((length for length, found in enumerate(dimensions) if found >= dimension), None)
+
+    @cached_property
+    def kernel_length(self) -> int | None:
+        return self._length(self.observable_dimension, reverse=False)
+
+    @cached_property
+    def span_length(self) -> int | None:
+        return self._length(self.reachable_dimension, reverse=True)
+
+    @cached_property
+    def reachable_length(self) -> int | None:
+        if self.observable_dimension in (None, self.system.size):
+            return self.observable_dimension and self.span_length
+        return self._length(self.order, reverse=True, frame=self.observable)
+
+
+def tidy(values: np.ndarray, tolerance: float) -> np.ndarray:
+    """Values within ``tolerance`` of a whole number become that number."""
+    return np.where(np.abs(values - values.round()) <= min(tolerance, 0.01), values.round() + 0.0, values)

@@ -1,0 +1,86 @@
+"""A floating-point system together with how far each of its entries may be off."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hmmident.algebra.floating import EPSILON, RR
+from hmmident.algebra.staircase import spread
+from hmmident.models.blocks import as_rows, from_rows
+from hmmident.models.precision import Precision
+from hmmident.models.system import System
+
+COMPUTED = Precision(128 * EPSILON)
+"""Floats are results of computations, so none is trusted further than this."""
+
+_COPIES = 4
+_SPREAD_MARGIN = 8.0
+"""Turns the spread of a few perturbed copies into a bound."""
+
+
+def row_errors(values: np.ndarray, precision: Precision, zeros: bool) -> np.ndarray:
+    """Errors of stochastic rows: each entry's own, and its share of the row's through rescaling."""
+    rows = as_rows(values)
+    errors = precision.coarser(COMPUTED).error(rows)
+    errors = errors + rows * errors.sum(axis=1, keepdims=True)
+    return from_rows(errors if zeros else np.where(rows > 0, errors, 0), values.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    system: System
+    errors: System
+    """A bound for each entry of ``system``; its ``initial`` is ``None`` too for a stationary start."""
+
+    @classmethod
+    def of(cls, system: System, precision: Precision, zeros: bool = False) -> "Measured":
+        """With ``zeros``, a zero may be a small entry that was rounded away."""
+        parts = (system.initial, system.matrices, system.emission)
+        initial, matrices, emission = (None if part is None else row_errors(part, precision, zeros) for part in parts)
+        return cls(system, System(RR, initial, matrices, emission, system.final))
+
+    def _shifted(self, sign: int) -> System:
+        system, errors = self.system, self.errors
+        emission = None if system.emission is None else np.maximum(system.emission + sign * errors.emission, 0)
+        return replace(system, matrices=np.maximum(system.matrices + sign * errors.matrices, 0), emission=emission)
+
+    @cached_property
+    def lower(self) -> System:
+        """The system with each matrix at the low end of its range. The start is not shifted: see ``start_error``."""
+        return self._shifted(-1)
+
+    @cached_property
+    def upper(self) -> System:
+        return self._shifted(1)
+
+    @cached_property
+    def copies(self) -> list[System]:
+        """The system, and then stochastic systems drawn within its errors."""
+        rng = np.random.default_rng(self.system.size)
+
+        def drawn(values: np.ndarray | None, errors: np.ndarray | None) -> np.ndarray | None:
+            if values is None:
+                return None
+            noise = rng.uniform(-0.5, 0.5, values.shape)
+            rows = as_rows(np.abs(values + errors * (noise + np.copysign(0.5, noise))))
+            return from_rows(rows / rows.sum(axis=1, keepdims=True), values.shape)
+
+        names = ("initial", "matrices", "emission")
+        draws = ({n: drawn(getattr(self.system, n), getattr(self.errors, n)) for n in names} for _ in range(_COPIES))
+        return [self.system, *(replace(self.system, **parts) for parts in draws)]
+
+    @cached_property
+    def start_error(self) -> np.ndarray:
+        if self.system.initial is not None:
+            return self.errors.initial
+        # Relative changes of at most r in the entries change no stationary probability by more than 2 d r
+        # (O'Cinneide, Numer. Math. 65, 1993). Where that says little, measure.
+        transition = self.system.transition
+        relative = 2 * len(transition) * (self.errors.transition / np.maximum(transition, 1e-300)).max()
+        return relative * self.system.start if relative < 1e-9 else error_of([copy.start for copy in self.copies])
+
+
+def error_of(copies: list[np.ndarray]) -> np.ndarray:
+    """A bound on the error of a quantity that was computed from each of ``Measured.copies``."""
+    return _SPREAD_MARGIN * spread(np.array(copies)) + COMPUTED.relative * np.abs(copies[0])
