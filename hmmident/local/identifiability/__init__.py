@@ -1,0 +1,1 @@
+"""Which parameters of a model its sequences determine."""
