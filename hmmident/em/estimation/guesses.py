@@ -1,0 +1,222 @@
+"""Plausible entries to start from: states as clusters of the data, and variations on a fit already found."""
+
+from typing import Any
+
+import numpy as np
+
+from hmmident.local.likelihood.chart import Chart
+from hmmident.local.likelihood.data import Sample
+from hmmident.models.blocks import as_rows, from_rows
+from hmmident.models.chain import Chain, Step
+from hmmident.models.densities import channels
+from hmmident.models.laws import Law
+
+_WINDOWS = 1500
+_WIDEST = 48
+_MOST_FEATURES = 256
+
+
+def guess(chart: Chart, samples: list[Sample], rng: np.random.Generator, turn: int) -> np.ndarray:
+    """A value for every entry, whatever the model fixes or ties.
+
+    States are clusters of short windows of the data, by their counts of symbols or their moments. The width changes
+    with ``turn``, since it is not known how long states last; every third turn, matrices are drawn at random.
+    """
+    entries = np.ones(chart.size)
+    for block in chart.model.blocks:
+        if block.kind in ("probabilities", "rates"):
+            entries[chart.places(block)] = rng.gamma(rng.choice([0.7, 1.5, 4]), size=block.shape) + 0.02
+        elif block.kind in ("unit", "covariance"):
+            entries[chart.places(block)] = 0.5 if block.kind == "unit" else np.eye(block.shape[0])
+    for sample in samples:
+        if sample.chain.time_varying:
+            _guess_steps(chart, sample, entries, rng)
+        else:
+            _guess_chain(chart, sample, entries, rng, turn)
+    return entries
+
+
+def _guess_chain(chart: Chart, sample: Sample, entries: np.ndarray, rng: np.random.Generator, turn: int) -> None:
+    chain, step, size = sample.chain, sample.chain.steps[0], sample.chain.size
+    widest = min(_WIDEST, int(sample.lengths.max()), max(1, len(sample.observations) // (8 * size)))
+    width = round(widest ** ((0.7 + 0.618 * turn) % 1)) if turn % 3 != 2 else 1
+    width = 1 if chain.has_laws and turn % 3 == 0 else width
+    firsts = rng.integers(len(sample.observations) - width + 1, size=min(_WINDOWS, 2 * len(sample.observations)))
+    windows = sample.observations[firsts[:, None] + np.arange(width)]
+    if chain.has_laws:
+        labels = _clusters(_moments(windows, turn % 2 == 1), size, rng, 8 * (turn % 3 != 2))
+    else:
+        counts = _counts(windows, len(chain.symbol_labels))
+        labels = _clusters(np.sqrt(counts), size, rng, 8) if width > 1 else rng.integers(size, size=len(windows))
+    if not chain.pattern.all() and turn % 2 == 0:  # states that are passed in order
+        times = firsts - sample.firsts[np.searchsorted(sample.firsts, firsts, side="right") - 1]
+        labels = np.argsort(np.argsort(np.bincount(labels, times, size) / (np.bincount(labels, None, size) + 1)))[
+            labels
+        ]
+    moves = rng.gamma(2 if width > 1 else rng.choice([0.5, 2]), size=(size, size)) + 0.02
+    moves /= moves.sum(axis=1, keepdims=True)
+    leaving = 1 / width if width > 1 else rng.choice([0.2, 1, 1]) if turn else 0.3
+    moves = leaving * moves + (1 - leaving) * np.eye(size)
+    if step.transition:
+        spans = np.ones(1) if sample.spans is None or not sample.spans.any() else sample.spans[sample.spans > 0]
+        entries[chart.places(step.transition)] = moves / (np.median(spans[:10_000]) if chain.continuous_time else 1)
+    if chain.has_laws:
+        return _guess_laws(chart, step, windows, labels, entries, rng)
+    emission = _frequencies(windows, labels, size, len(chain.symbol_labels), rng, 30 if width > 1 else 0)
+    if step.emission:
+        entries[chart.places(step.emission)] = emission
+    elif step.joint:
+        own = chart.places(step.joint)
+        entries[own] *= emission.T[:, :, None] * moves
+
+
+def _guess_steps(chart: Chart, sample: Sample, entries: np.ndarray, rng: np.random.Generator) -> None:
+    """Random matrices will do for symbols. With laws, states are clusters of whole sequences, or of each step."""
+    chain = sample.chain
+    if not chain.has_laws:
+        return
+    chosen = rng.choice(len(sample.lengths), min(_WINDOWS, 2 * len(sample.lengths)))
+    times = np.arange(sample.lengths.max())
+    rows = sample.observations[np.minimum(sample.firsts[chosen, None] + times, len(sample.observations) - 1)]
+    rows[times >= sample.lengths[chosen, None]] = np.nan
+    labels = _clusters(_moments(rows.reshape(len(rows), 1, -1), False), chain.size, rng, rng.choice([0, 8]))
+    separately = rng.random() < 0.5 and any(step.transition for step in chain.steps)
+    for time, step in zip(times, chain.steps, strict=False):
+        labels = _clusters(_moments(rows[:, time, None], False), chain.size, rng, 8) if separately else labels
+        _guess_laws(chart, step, rows[:, time, None], labels, entries, rng)
+
+
+def _counts(windows: np.ndarray, letters: int) -> np.ndarray:
+    """How often each symbol is in each window; the symbols of a large alphabet share columns."""
+    columns = min(letters, _MOST_FEATURES) + 1
+    keys = np.where(windows < 0, columns - 1, windows % (columns - 1)) + columns * np.arange(len(windows))[:, None]
+    return np.bincount(keys.ravel(), minlength=len(windows) * columns).reshape(-1, columns)[:, :-1]
+
+
+def _frequencies(
+    windows: np.ndarray, labels: np.ndarray, size: int, letters: int, rng: np.random.Generator, shape: float
+) -> np.ndarray:
+    """Each cluster's frequencies of symbols, smoothed, times gamma noise of this shape (or of a wide one)."""
+    keys = labels[:, None] * (letters + 1) + windows + 1
+    counts = np.bincount(keys.ravel(), minlength=size * (letters + 1)).reshape(size, -1)[:, 1:] + 0.1
+    rows = counts / counts.sum(axis=1, keepdims=True) + 0.1 * counts.sum(axis=0) / counts.sum()
+    rows = rows ** (1 if shape else rng.choice([0.3, 1]))
+    rows *= rng.gamma(shape or rng.choice([0.5, 1.5]), size=rows.shape) + 0.01
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _filled(rows: np.ndarray) -> np.ndarray:
+    """``rows`` with each column's mean for what is missing."""
+    seen = ~np.isnan(rows)
+    return rows if seen.all() else np.where(seen, rows, np.nansum(rows, axis=0) / np.maximum(seen.sum(axis=0), 1))
+
+
+def _moments(windows: np.ndarray, spread: bool) -> np.ndarray:
+    rows = _filled(windows.reshape(-1, windows.shape[-1]))
+    scores = ((rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-300)).reshape(windows.shape)
+    return np.hstack([scores.mean(axis=1), 2 * np.abs(scores).mean(axis=1)]) if spread else scores.mean(axis=1)
+
+
+def _clusters(features: np.ndarray, size: int, rng: np.random.Generator, rounds: int) -> np.ndarray:
+    """k-means from greedy k-means++ seeds; without ``rounds``, the cells of seeds that are drawn evenly."""
+    norms = np.vecdot(features, features)
+
+    def distances(centres: np.ndarray) -> np.ndarray:
+        return np.maximum(norms - 2 * centres @ features.T + np.vecdot(centres, centres)[:, None], 0)
+
+    seeds = rng.integers(len(features), size=size)
+    nearest = distances(features[seeds[:1]])[0]
+    for k in range(1, size if rounds else 0):
+        tried = np.searchsorted(np.cumsum(nearest + 1e-12), rng.random(2 + size // 4) * nearest.sum())
+        options = np.minimum(distances(features[tried]), nearest)
+        seeds[k], nearest = tried[best := options.sum(axis=1).argmin()], options[best]
+    centres = features[seeds] + 1e-3 * rng.standard_normal((size, features.shape[1]))
+    for _ in range(rounds):
+        members = distances(centres).argmin(axis=0) == np.arange(size)[:, None]
+        centres = (members @ features + 1e-6 * centres) / (members.sum(axis=1)[:, None] + 1e-6)
+    return distances(centres).argmin(axis=0)
+
+
+def _guess_laws(chart: Chart, step: Step, windows: np.ndarray, labels: np.ndarray, entries: Any, rng: Any) -> None:
+    everything = _filled(windows.reshape(-1, windows.shape[-1]))
+    owners = np.repeat(labels, windows.shape[1])
+    for state, law in enumerate(step.laws):
+        _guess_law(chart, law, everything[owners == state], everything, entries, rng)
+
+
+def _guess_law(chart: Chart, law: Law, own: np.ndarray, everything: np.ndarray, entries: Any, rng: Any) -> None:
+    """The law with the moments of ``own``, drawn a little towards those of ``everything``."""
+    own = own if len(own) else everything[rng.integers(len(everything), size=3)]
+    places = [chart.places(block) for block in law.parameters.values()]
+    if law.family == "independent":
+        for part, columns in channels(law):
+            _guess_law(chart, part, own[:, columns], everything[:, columns], entries, rng)
+    elif law.family == "mixture":
+        labels = _clusters(_moments(own[:, None], rng.random() < 0.3), len(law.parts), rng, rng.choice([0, 4]))
+        entries[places[0]] = np.bincount(labels, minlength=len(law.parts)) + 0.1 * len(own)
+        for k, part in enumerate(law.parts):
+            _guess_law(chart, part, own[labels == k], everything, entries, rng)
+    elif law.family == "categorical":
+        counts = np.bincount(np.minimum(own[:, 0], len(places[0])).astype(int), minlength=len(places[0]) + 1)[:-1]
+        entries[places[0]] = counts + len(own) * 0.2 * entries[places[0]] / entries[places[0]].sum()
+    else:
+        for place, value in zip(places, _by_moments(law, own, everything, rng), strict=True):
+            entries[place] = np.reshape(value, place.shape)
+
+
+def _by_moments(law: Law, own: np.ndarray, everything: np.ndarray, rng: np.random.Generator) -> tuple[Any, ...]:
+    mean = own.mean(axis=0)
+    if law.family in ("normal", "multivariate_normal"):
+        overall = everything.var(axis=0)
+        overall = np.where(overall > 0, overall, 1e-4 * mean**2 + (mean == 0))
+        own_part = (own - mean).T @ (own - mean) / len(own)
+        covariance = own_part + np.diag(own_part.diagonal() / 10 + overall * (1e-3 + 1 / len(own)))
+        mean = mean + 0.1 * np.sqrt(covariance.diagonal()) * rng.standard_normal(len(mean))
+        return mean, np.sqrt(covariance) if law.family == "normal" else covariance
+    if law.family in ("poisson", "exponential"):
+        mean = (np.abs(mean) + 0.03 * (np.abs(everything).mean() or 1)) * np.exp(0.05 * rng.standard_normal())
+        return (mean if law.family == "poisson" else 1 / mean,)
+    return (0.8 * np.clip(mean / law.trials, 0, 1) + 0.2 * rng.uniform(0.1, 0.9),)
+
+
+def varied(chart: Chart, best: np.ndarray, fresh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The entries of a fit, with one state given a new job from the guess ``fresh``.
+
+    A local maximum typically spends two states on one regime and one state on two. So the state that goes is often
+    one of the two most alike, and it becomes the fresh state that is least like any other.
+    """
+    entries, chain = best.copy(), chart.model.cohorts[0]
+    emitting = _emitting(chart, chain)
+    gone = new = int(rng.integers(chain.size))
+    if len({len(own) for own in emitting}) == 1 and len(emitting[0]):
+        rows = np.array(emitting)
+        known, offered = best[rows], fresh[rows]
+        if chain.steps[0].emission:
+            known, offered = (np.sqrt(part / part.sum(axis=1, keepdims=True)) for part in (known, offered))
+        scales = known.std(axis=0) + offered.std(axis=0) + 1e-300 if chain.has_laws else 1
+        apart, novelty = (np.linalg.norm((part[:, None] - known) / scales, axis=2) for part in (known, offered))
+        np.fill_diagonal(apart, np.inf)
+        if rng.random() < 0.6:
+            gone = int((apart.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmin())
+        new = int((novelty.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmax())
+    entries[emitting[gone]] = fresh[emitting[new]]
+    for block in chart.model.blocks:
+        if block.kind in ("probabilities", "rates"):
+            own = chart.places(block)
+            rows, others = as_rows(np.abs(entries[own])), as_rows(fresh[own])
+            rows = rows + 0.02 * rows.sum(axis=1, keepdims=True) * others / others.sum(axis=1, keepdims=True)
+            if any(block is (step.transition or step.joint) for step in chain.steps):
+                rows[gone] = others[gone]
+            entries[own] = from_rows(rows, block.shape)
+    return entries
+
+
+def _emitting(chart: Chart, chain: Chain) -> list[np.ndarray]:
+    """For each state, the places of all that it emits by."""
+
+    def places(state: int) -> np.ndarray:
+        parts = [chart.places(step.emission)[state] for step in chain.steps if step.emission]
+        parts += [chart.places(block).ravel() for step in chain.steps if step.laws for block in step.laws[state].blocks]
+        return np.concatenate([np.zeros(0, dtype=int), *parts])
+
+    return [places(state) for state in range(chain.size)]

@@ -1,0 +1,168 @@
+"""The compiled loops: forward-backward, and the matrices of frequent words.
+
+Every number lives in one flat vector ``values``, and its derivative at the same place of ``gradient``. A *letter* is
+a row (weights, stride, matrix) of places: it multiplies state i by ``values[weights + i * stride]``, and then applies
+the matrix that starts at ``values[matrix]``. That covers symbols, densities, Y-indexed matrices, steps and whole
+words alike. Places are unsigned, which spares every access the test for a negative index.
+"""
+
+import math
+
+import numpy as np
+from numba import njit, uint64
+
+LARGEST = 1e250
+"""A cap on backward values, which grow without bound in states that the chain cannot be in."""
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+
+
+@_compiled
+def _forward(values: np.ndarray, letters: np.ndarray, codes: np.ndarray, size: int, rows: np.ndarray) -> float:
+    """Filter ``codes`` from the first row of ``rows``. Each row holds a law, and then 1 / the next letter's mass."""
+    width, total, product = size + uint64(1), 0.0, 1.0
+    for time in range(uint64(len(codes))):
+        code, here = codes[time], time * width
+        weights, stride, matrix, there = letters[code, 0], letters[code, 1], letters[code, 2], here + width
+        mass = 0.0
+        if size < 8:  # too short for vector instructions: sum in a register
+            for j in range(size):
+                flow = 0.0
+                for i in range(size):
+                    flow += rows[here + i] * values[weights + i * stride] * values[matrix + i * size + j]
+                rows[there + j] = flow
+                mass += flow
+        else:
+            for j in range(size):
+                rows[there + j] = 0.0
+            for i in range(size):
+                share, row = rows[here + i] * values[weights + i * stride], matrix + i * size
+                for j in range(size):
+                    rows[there + j] += share * values[row + j]
+            for j in range(size):
+                mass += rows[there + j]
+        if not mass > 1e-300:
+            return -math.inf
+        rows[here + size] = inverse = 1.0 / mass
+        for j in range(size):
+            rows[there + j] *= inverse
+        if 1e-150 < product < 1e150 and mass > 1e-150:
+            product *= mass
+        else:
+            total, product = total + math.log(product) + math.log(mass), 1.0
+    return total + math.log(product)
+
+
+@_compiled
+def _backward(
+    values: np.ndarray,
+    letters: np.ndarray,
+    codes: np.ndarray,
+    size: int,
+    rows: np.ndarray,
+    future: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Carry the derivative in the filtered law, ``future[:size]``, back over ``codes``. The rest is scratch space."""
+    width = size + uint64(1)
+    for time in range(len(codes) - 1, -1, -1):
+        code, here = codes[uint64(time)], uint64(time) * width
+        weights, stride, matrix = letters[code, 0], letters[code, 1], letters[code, 2]
+        for j in range(size):
+            future[size + j] = min(future[j] * rows[here + size], LARGEST)
+        for i in range(size):
+            weight, row, onward = values[weights + i * stride], matrix + i * size, 0.0
+            share = rows[here + i] * weight
+            for j in range(size):
+                onward += values[row + j] * future[size + j]
+                gradient[row + j] += share * future[size + j]
+            gradient[weights + i * stride] += rows[here + i] * onward
+            future[i] = weight * onward
+
+
+@_compiled
+def forward_backward(
+    values: np.ndarray,
+    letters: np.ndarray,
+    codes: np.ndarray,
+    sequences: np.ndarray,
+    weights: np.ndarray,
+    segment: int,
+    rows: np.ndarray,
+    checkpoints: np.ndarray,
+    future: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """The weighted log-likelihood of ``sequences``, each a row (first code, end, place of the start, states).
+
+    A sequence is filtered a ``segment`` at a time, and again from its checkpoints on the way back, so that memory
+    does not grow with its length.
+    """
+    total = 0.0
+    for k in range(len(sequences)):
+        first, end, start, size = sequences[k, 0], sequences[k, 1], sequences[k, 2], sequences[k, 3]
+        pieces, states = (end - first + segment - 1) // segment, uint64(size)
+        for i in range(size):
+            checkpoints[0, i], future[i] = values[start + i], weights[k]
+        for turn in range(2 * pieces - 1):
+            piece = min(turn, 2 * pieces - 2 - turn)
+            part = codes[first + piece * segment : min(end, first + (piece + 1) * segment)]
+            for i in range(size):
+                rows[i] = checkpoints[piece, i]
+            logarithm = _forward(values, letters, part, states, rows)
+            if logarithm == -math.inf:
+                return logarithm
+            if turn < pieces:
+                total += weights[k] * logarithm
+                for i in range(size):
+                    checkpoints[piece + 1, i] = rows[len(part) * (size + 1) + i]
+            if turn >= pieces - 1:
+                _backward(values, letters, part, states, rows, future, gradient)
+        for i in range(size):
+            gradient[start + i] += future[i]
+    return total
+
+
+@_compiled
+def multiply_words(values: np.ndarray, letters: np.ndarray, words: np.ndarray, scales: np.ndarray) -> None:
+    """Fill in the matrix of each word (own letter, left letter, right letter, states), divided by its sum."""
+    for k in range(len(words)):
+        own, left, right, size = letters[words[k, 0], 2], words[k, 1], words[k, 2], words[k, 3]
+        for i in range(size):
+            weight = values[letters[left, 0] + i * letters[left, 1]]
+            for middle in range(size):
+                share = weight * values[letters[left, 2] + i * size + middle]
+                share *= values[letters[right, 0] + middle * letters[right, 1]]
+                row, target = letters[right, 2] + middle * size, own + i * size
+                for j in range(size):
+                    values[target + j] += share * values[row + j]
+        scale = 1e-300
+        for place in range(own, own + size * size):
+            scale += values[place]
+        scales[k], inverse = scale, 1.0 / scale
+        for place in range(own, own + size * size):
+            values[place] *= inverse
+
+
+@_compiled
+def differentiate_words(
+    values: np.ndarray, letters: np.ndarray, words: np.ndarray, scales: np.ndarray, gradient: np.ndarray
+) -> None:
+    """Pass the derivative in each word's matrix on to its two letters. The scales count as constants."""
+    for k in range(len(words) - 1, -1, -1):
+        own, left, right, size = letters[words[k, 0], 2], words[k, 1], words[k, 2], words[k, 3]
+        inverse = 1.0 / scales[k]
+        for place in range(own, own + size * size):
+            gradient[place] = min(gradient[place] * inverse, LARGEST)
+        for i in range(size):
+            first = letters[left, 0] + i * letters[left, 1]
+            for middle in range(size):
+                move, second = letters[left, 2] + i * size + middle, letters[right, 0] + middle * letters[right, 1]
+                row, source = letters[right, 2] + middle * size, own + i * size
+                share, onward = values[first] * values[move] * values[second], 0.0
+                for j in range(size):
+                    onward += gradient[source + j] * values[row + j]
+                    gradient[row + j] += share * gradient[source + j]
+                gradient[first] += onward * values[move] * values[second]
+                gradient[move] += onward * values[first] * values[second]
+                gradient[second] += onward * values[first] * values[move]
