@@ -1,0 +1,23 @@
+"""Exponential families of hidden Markov models with no redundant parameter."""
+
+from hmmident.local.families.constructions import (
+    Regularity,
+    closed_form_generators,
+    example_generators,
+    regularity,
+    section5_generators,
+)
+from hmmident.local.families.family import ExponentialFamily, exponential_family, family_from_dict
+from hmmident.local.subspaces.tangent import NoFamilyError
+
+__all__ = [
+    "ExponentialFamily",
+    "NoFamilyError",
+    "Regularity",
+    "closed_form_generators",
+    "example_generators",
+    "exponential_family",
+    "family_from_dict",
+    "regularity",
+    "section5_generators",
+]
