@@ -1,0 +1,112 @@
+"""What the cells of a data file mean for a model: symbols, numbers or missing values."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hmmident.errors import ModelError, quoted, suggestion
+from hmmident.io.tables import is_number, whole, with_point
+from hmmident.models import Model
+from hmmident.results import listing
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-"])
+
+_TRUTH = {"false": 0, "true": 1}
+
+
+class BadCell(Exception):
+    """The cell at ``position`` is no observation. The reader adds the line."""
+
+    def __init__(self, position: int, reason: str) -> None:
+        super().__init__(reason)
+        self.position = position
+
+
+class Observations:
+    """The kind of observation that a model emits."""
+
+    def __init__(self, model: Model) -> None:
+        kinds = {chain.steps[0].laws[0].coordinates if chain.has_laws else () for chain in model.cohorts}
+        if len(kinds) > 1:
+            raise ModelError("The cohorts emit different kinds of observation, so one file cannot hold their data.")
+        self.coordinates: tuple[str, ...] = kinds.pop()
+        """Empty for symbols."""
+        self.width = len(self.coordinates) or 1
+        self.symbols = {str(label): label for chain in model.cohorts for label in chain.symbol_labels}
+        folded = Counter(map(str.casefold, self.symbols))
+        self._folded = {key: label for text, label in self.symbols.items() if folded[key := text.casefold()] == 1}
+        self.lengths = {chain.length for chain in model.cohorts}
+
+    def value(self, cell: str, channel: int = 0) -> Any:
+        """A label or ``None``; with emission laws, a float or NaN."""
+        return self._number(cell, self.coordinates[channel]) if self.coordinates else self._symbol(cell)
+
+    def _symbol(self, cell: str) -> Any:
+        if cell in self.symbols:
+            return self.symbols[cell]
+        if (folded := cell.casefold()) in self._folded:
+            return self._folded[folded]
+        if (number := _TRUTH.get(folded, whole(cell))) is not None and str(number) in self.symbols:
+            return self.symbols[str(number)]
+        if folded in MISSING:
+            return None
+        hint = suggestion(cell, self.symbols) or f" Its symbols are {listing(map(quoted, self.symbols), 8)}."
+        if whole(cell) == len(self.symbols) and list(self.symbols.values()) == list(range(len(self.symbols))):
+            hint = f" Its symbols count from 0; if the data count from 1, give the model the symbols 1 to {cell}."
+        raise BadCell(0, f"{quoted(cell)} is not a symbol of the model.{hint}")
+
+    def _number(self, cell: str, coordinate: str) -> float:
+        if (folded := cell.casefold()) in MISSING:
+            return math.nan
+        try:
+            value = float(_TRUTH.get(folded, with_point(cell)))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise BadCell(0, f"{quoted(cell)} is not a number. Write numbers plainly, and NA for a missing one.")
+        if coordinate == "count" and (value < 0 or not value.is_integer()):
+            raise BadCell(0, f"{quoted(cell)} is not a count: a whole number from 0, with no thousands separator.")
+        if coordinate == "count" and value and cell[-4:] in (",000", ".000") and len(cell) < 8:
+            raise BadCell(0, f"{quoted(cell)} could be {value:.0f} or {1000 * value:.0f}. Write one of those.")
+        return value
+
+    def column(self, cells: Sequence[str], channel: int = 0) -> Any:
+        """The values of many cells: a list of labels, or an array of floats."""
+        if self.coordinates and self.coordinates[channel] == "real":
+            try:
+                if not np.isinf(floats := np.array(cells, dtype=float)).any():
+                    return floats
+            except ValueError:
+                pass
+        known = dict.fromkeys(cells)
+        for cell in known:
+            try:
+                known[cell] = self.value(cell, channel)
+            except BadCell as error:
+                raise BadCell(cells.index(cell), str(error)) from None
+        values = list(map(known.__getitem__, cells))
+        return np.array(values, dtype=float) if self.coordinates else values
+
+    def is_one(self, cell: str) -> bool:
+        """Whether the cell is an observation, or a missing one."""
+        try:
+            self._number(cell, "real") if self.coordinates else self._symbol(cell)
+        except BadCell:
+            return False
+        return True
+
+    def is_run(self, cell: str) -> bool:
+        """Whether the cell is several symbols of one character each, such as ``0110`` or ``ACGT``."""
+        spelled = len(cell) > 1 and set(map(len, self.symbols)) == {1}
+        return spelled and not self.is_one(cell) and all(self.is_one(letter) for letter in set(cell))
+
+    def is_data(self, cell: str) -> bool:
+        """Whether the cell is an observation, a run of them, or a likely slip for one."""
+        if is_number(cell) or self.is_one(cell) or self.is_run(cell):
+            return True
+        if set(map(len, self.symbols)) == {1} and len(cell) > 8:
+            return 4 * sum(letter in self._folded for letter in cell[:1000].casefold()) > 3 * len(cell[:1000])
+        return bool(suggestion(cell.casefold(), self._folded))

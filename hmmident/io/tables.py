@@ -1,0 +1,106 @@
+"""Text tables, as spreadsheets, R and people write them, cut into cells."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hmmident.algebra.parser import DECIMAL
+from hmmident.errors import ModelError, quoted
+from hmmident.files import PathLike
+
+_SEPARATORS = ("\t", ";", "|", ",")
+_SAMPLED_LINES = 200
+_QUOTED = re.compile(r'"[^"]*"')
+_COMMENT = re.compile(r'[ \t"]*#(?!N/A|NV|[A-Z/0]+[!?])')
+"""A spreadsheet's #N/A and #DIV/0! are cells."""
+_NUMBER = re.compile(rf"[+-]?{DECIMAL}(?: ?%| ?/ ?[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)? ?%?")
+_SPACED_NUMBERS = re.compile(r"(?:^|[ ,])[+-]?[0-9.]+ +[+-]?[0-9.]")
+_TYPESET = str.maketrans({"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-"})
+
+
+class Grid(NamedTuple):
+    """The rows of a file that hold something. Cells are stripped, and empty ones at a row's end are dropped."""
+
+    rows: list[list[str]]
+    lines: list[int]
+    """The line of each row, from 1."""
+    blank: list[int]
+    """The lines that hold nothing."""
+    separator: str
+
+
+def split(path: PathLike, text: str, *, comments: bool = True) -> Grid:
+    """The cells of ``text``. ``comments`` skips lines that begin with #."""
+    lines = io.StringIO(text.translate(_TYPESET).rstrip("\x1a"), newline=None).readlines()
+    declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE) if lines else None
+    skipped = {k for k, line in enumerate(lines) if _COMMENT.match(line)} if comments and "#" in text else set()
+    for k in (skipped := skipped | ({0} if declared else set())):
+        lines[k] = "\n"
+    separator = declared[1] if declared else _separator(lines)
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    grid = Grid([], [], [], separator)
+    try:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for number, cells in enumerate(reader, 1):
+            if reader.line_num != number:
+                raise ModelError(f"{path}, line {number}: a quotation mark is not closed, or a cell has several lines.")
+            cells = [cell.strip() for cell in cells]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                grid.rows.append(cells)
+                grid.lines.append(number)
+            elif number - 1 not in skipped:
+                grid.blank.append(number)
+    except (csv.Error, ValueError) as error:
+        raise error if isinstance(error, ModelError) else ModelError(f"{path} is not a table: {error}.") from None
+    if not grid.rows:
+        raise ModelError(f"{path} is empty.")
+    return grid
+
+
+def _separator(lines: list[str]) -> str:
+    """The first separator that half of the lines have: a comma comes last, as it may be a decimal mark."""
+    filled = [line for line in lines if not line.isspace()]
+    sample = [_QUOTED.sub("_", line[:10_000]) for line in filled[:: len(filled) // _SAMPLED_LINES + 1]]
+    spaced = any(map(_SPACED_NUMBERS.search, sample[-2:]))
+    for separator in _SEPARATORS:
+        found = sum(separator in line.strip() for line in sample)
+        if found and 2 * found >= len(sample) and not (separator == "," and spaced):
+            return separator
+    # Rows of one cell beside longer ones, as in sequences of several lengths.
+    rare = (mark for mark in _SEPARATORS if any(mark in line.strip() for line in sample[len(sample) > 1 :]))
+    return " " if spaced else next(rare, " ")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a decimal, with a point or a comma, a percentage or a fraction."""
+    return bool(_NUMBER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell))
+
+
+def with_point(cell: str) -> str:
+    """A decimal comma as a point."""
+    return cell.replace(",", ".") if "," in cell and _DECIMAL_COMMA.fullmatch(cell) else cell
+
+
+def whole(cell: str) -> int | None:
+    """The value of a cell such as ``3`` or ``3.0``."""
+    digits = re.fullmatch(r"([+-]?[0-9]{1,18})(?:[.,]0*)?", cell)
+    return int(digits[1]) if digits else None
+
+
+def index(place: str, what: str, cell: str, first: int, last: int) -> int:
+    """The position from 0 of something that is numbered from ``first`` to ``last``."""
+    if (value := whole(cell)) is None or not first <= value <= last:
+        raise ModelError(f"{place}: {what} must be a whole number from {first} to {last:,}, not {quoted(cell)}.")
+    return value - first
+
+
+def counts_up(cells: Sequence[str]) -> bool:
+    """Whether the cells are 0, 1, 2... or 1, 2, 3..."""
+    first = whole(cells[0]) if cells else None
+    return first in (0, 1) and all(whole(cell) == value for value, cell in enumerate(cells, first or 0))
