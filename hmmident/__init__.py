@@ -33,6 +33,7 @@ _HOMES = {
     "plot": None,
     "structure": "equivalence.structure",
     "subspaces": "local.subspaces",
+    "symmetries": "equivalence.symmetries",
     "testing": None,
 }
 

@@ -13,7 +13,7 @@ from hmmident.progress import progress
 DEFAULT_SECONDS = 10.0
 
 _REFRESH_SECONDS = 0.25
-_TERM_PRODUCTS_PER_SECOND = 5e6
+_TERM_PRODUCTS_PER_SECOND = 2e6
 """A cautious speed for polynomial products. One call into FLINT cannot be interrupted, so it must not be started."""
 
 

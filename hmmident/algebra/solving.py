@@ -1,9 +1,64 @@
 """Rational equations that can be solved one unknown at a time."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from hmmident.algebra.budget import Budget
+from hmmident.algebra.expressions import Expression, call
 from hmmident.algebra.polynomials import powers_of
-from hmmident.algebra.symbolic import RationalFunction
+from hmmident.algebra.symbolic import RationalFunction, RationalFunctions
+
+
+class Solution(NamedTuple):
+    """What the equations force. An unknown that they leave free stands for itself in ``values``."""
+
+    values: dict[str, Expression]
+    contradicted: bool
+    """Whether an equation is left that has no unknown."""
+    stuck: bool
+    """Whether an equation is left that is linear in no unknown."""
+
+
+def solve(equations: Iterable[Expression], unknowns: Iterable[str], budget: Budget) -> Solution:
+    """Solve ``equation == 0`` for names, through exp, log, sqrt and expit too.
+
+    >>> from hmmident.algebra.parser import parse
+    >>> solve([parse("expit(x + y) - 1 + expit(a)"), parse("y - b")], "xy", Budget()).values
+    {'y': b, 'x': -(b+a)}
+    """
+    equations, unknowns = list(equations), set(unknowns)
+    values: dict[str, Expression] = {}
+    contradicted = stuck = False
+    for _ in range(len(unknowns) + 8):
+        field = RationalFunctions(equations, budget)
+        nodes = {k: node for k, node in enumerate(field.generators) if unknowns.intersection(node.names)}
+        try:
+            solved, left = solve_in_turn(map(field.scalar, equations), nodes)
+        except ZeroDivisionError:
+            return Solution(values, True, stuck)
+        contradicted |= any(not equation.unknowns & nodes.keys() for equation in left)
+        stuck |= any(equation.unknowns & nodes.keys() for equation in left)
+        found = {nodes[k].arguments[0]: f.to_expression() for k, f in solved.items() if nodes[k].kind == "name"}
+        values = {key: value.substitute(found) for key, value in values.items()} | found
+        calls = [(nodes[k], value) for k, value in solved.items() if nodes[k].kind != "name"]
+        equations = [(node.arguments[0] - _inverse(node.kind, value)).substitute(found) for node, value in calls]
+        if not equations:
+            return Solution(values, contradicted, stuck)
+    return Solution(values, contradicted, True)
+
+
+def _inverse(function: str, value: RationalFunction) -> Expression:
+    """The argument at which ``function`` has this value."""
+    for k in value.unknowns:
+        if (node := value.field.generators[k]).kind == function:
+            if value == node:
+                return node.arguments[0]
+            if (function == "expit" and 1 - value == node) or (function == "exp" and value * node == 1):
+                return -node.arguments[0]
+    if function == "sqrt":
+        return value.to_expression() ** 2
+    inner = value / (1 - value) if function == "expit" else value
+    return call("exp" if function == "log" else "log", inner.to_expression())
 
 
 def solve_in_turn(
@@ -14,7 +69,6 @@ def solve_in_turn(
     Returns the solutions, and the equations that are left over. Raises ``ZeroDivisionError`` if a solution is a pole.
 
     >>> from hmmident.algebra.parser import parse
-    >>> from hmmident.algebra.symbolic import RationalFunctions
     >>> field = RationalFunctions(equations := [parse("x*y - a"), parse("x*(1-y) - b")])
     >>> solve_in_turn(map(field.scalar, equations), [0, 1])
     ({0: a + b, 1: a/(a + b)}, [])

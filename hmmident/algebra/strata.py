@@ -116,7 +116,7 @@ class ClosedSet:
         inside, exceptions = self._examine(ideal)
         if not inside:
             return [part for factor in exceptions() for part in ideal.components([factor], self._nonzero)]
-        for factor in [] if ideal.is_known_prime else exceptions():
+        for factor in [] if ideal.is_known_prime else distinct_factors(exceptions()):
             if rest := ideal.saturation(factor):
                 return [*ideal.components(rest, self._nonzero), *ideal.components([factor], self._nonzero)]
         self.cases = outermost([*self.cases, ideal])

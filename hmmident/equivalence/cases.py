@@ -1,0 +1,72 @@
+"""How symbolic results hold and show polynomial conditions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from hmmident.algebra.budget import Budget
+from hmmident.algebra.ideals import Ideal
+from hmmident.algebra.polynomial_rows import integer_coefficients, rational_coefficients
+from hmmident.algebra.polynomials import Polynomial, complexity, distinct_factors
+from hmmident.algebra.symbolic import RationalFunctions
+from hmmident.results import Formula, Result
+
+Case = tuple[Any, ...]
+"""Irreducible SymPy polynomials that vanish together."""
+
+
+class Expressions(Result, Sequence[Any]):
+    """A result that is also the sequence of its SymPy ``expressions``."""
+
+    expressions: tuple[Any, ...]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.expressions[index]
+
+    def __len__(self) -> int:
+        return len(self.expressions)
+
+
+def nonzero_polynomials(field: RationalFunctions, denominators: Iterable[Polynomial]) -> list[Polynomial]:
+    """The irreducible polynomials that vanish nowhere on a model's domain."""
+    return distinct_factors([*denominators, *map(rational_coefficients, field.units)])
+
+
+def assumptions(field: RationalFunctions, nonzero: Iterable[Polynomial]) -> tuple[Any, ...]:
+    return field.assumptions(integer_coefficients(field, polynomial) for polynomial in nonzero)
+
+
+def equation(field: RationalFunctions, polynomial: Polynomial, nonzero: Sequence[Polynomial] = ()) -> Any:
+    """A SymPy product with the zeros of ``polynomial``: no constant, no repeated factor, and none of ``nonzero``."""
+    import sympy
+
+    field.budget.afford(polynomial, polynomial)
+    factors = (factor for factor in distinct_factors([polynomial]) if factor not in nonzero)
+    return sympy.Mul(*(_positive(field, integer_coefficients(field, factor)) for factor in factors))
+
+
+def _positive(field: RationalFunctions, factor: Polynomial) -> Any:
+    """Of a polynomial and its negative, the one that prints with fewer minus signs, or without a leading one."""
+    shown = field.to_sympy(factor)
+    return -shown if shown.could_extract_minus_sign() and shown.as_coeff_Add()[0] <= 0 else shown
+
+
+def equations(
+    field: RationalFunctions, polynomials: Sequence[Polynomial], nonzero: Sequence[Polynomial], budget: Budget
+) -> list[Any]:
+    """``equation`` for the polynomials, simplest first, as far as time allows."""
+    shown: list[Any] = []
+    with budget.share(1):
+        shown.extend(equation(field, polynomial, nonzero) for polynomial in sorted(polynomials, key=complexity))
+    return shown
+
+
+def cases_of(field: RationalFunctions, ideals: Iterable[Ideal]) -> tuple[Case, ...]:
+    """The ideals' equations in SymPy, simplest case first."""
+    ordered = sorted(ideals, key=lambda ideal: (len(ideal.generators), sorted(map(complexity, ideal.generators))))
+    return tuple(tuple(equation(field, f) for f in sorted(ideal.generators, key=complexity)) for ideal in ordered)
+
+
+def case_lines(cases: Iterable[Case]) -> Iterator[Formula]:
+    for number, case in enumerate(cases):
+        for k, polynomial in enumerate(case):
+            yield Formula(polynomial, f"{'   and ' if k else 'or ' if number else ''}0 = ")
