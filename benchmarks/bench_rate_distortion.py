@@ -44,27 +44,27 @@ def clarabel(joint, costs, limits):
 
     information, spent, constraints = 0, [0] * len(limits), []
     for row in joint:
-        channel = cp.Variable(costs.shape[1:], nonneg=True)
-        output = cp.Variable((1, costs.shape[2]), nonneg=True)
-        constraints += [cp.sum(channel, axis=1) == 1, output[0] == row @ channel / row.sum()]
-        information += row @ cp.sum(cp.rel_entr(channel, np.ones((len(row), 1)) @ output), axis=1)
-        spent = [total + cp.sum(cp.multiply(row[:, None] * c, channel)) for total, c in zip(spent, costs, strict=True)]
+        pairs, output = cp.Variable(costs.shape[1:]), cp.Variable((1, costs.shape[2]))
+        constraints += [cp.sum(pairs, axis=1) == row, output[0] == cp.sum(pairs, axis=0)]
+        information += cp.sum(cp.rel_entr(pairs, row[:, None] / row.sum() @ output))
+        spent = [total + cp.sum(cp.multiply(cost, pairs)) for total, cost in zip(spent, costs, strict=True)]
     problem = cp.Problem(cp.Minimize(information), [*constraints, cp.hstack(spent) <= limits])
-    return problem.solve(cp.CLARABEL, tol_gap_abs=GAP, tol_gap_rel=GAP, tol_feas=GAP)
+    problem.solve(cp.CLARABEL, tol_gap_abs=GAP, tol_gap_rel=GAP, tol_feas=GAP)
+    return problem.solution.opt_val  # problem.value is infinite when an entry is rounded below zero
 
 
 def qics_rate(state, distortion, limit):
     import qics
-    from qics.quantum import partial_trace, quant_entropy
+    from qics.quantum import entropy, p_tr
     from qics.vectorize import lin_to_mat, mat_to_vec
 
     sizes = len(state), len(distortion) // len(state)
-    trace = lin_to_mat(lambda x: partial_trace(x, sizes, 1), (len(distortion), len(state)), iscomplex=True)
+    trace = lin_to_mat(lambda x: p_tr(x, sizes, 1), (len(distortion), len(state)), iscomplex=True)
     zeros = np.zeros((len(trace), 1))
     equations = np.block([[zeros, trace, zeros], [0, mat_to_vec(distortion.astype(complex)).T, 1]])
     values = np.vstack([mat_to_vec(state.astype(complex), compact=True), [[limit]]])
     cones = [qics.cones.QuantCondEntr(sizes, 0, iscomplex=True), qics.cones.NonNegOrthant(1)]
-    model = qics.Model(np.eye(equations.shape[1], 1), equations, values, cones=cones, offset=quant_entropy(state))
+    model = qics.Model(np.eye(equations.shape[1], 1), equations, values, cones=cones, offset=entropy(state))
     return qics.Solver(model, verbose=0, tol_gap=GAP, tol_feas=GAP).solve()["p_obj"]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from hmmident.geometry.arrays import EPSILON
 
-ANDERSON_MEMORY = 12
+ANDERSON_MEMORY = 20
 
 
 class Iterate(NamedTuple):

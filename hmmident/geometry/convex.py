@@ -42,13 +42,15 @@ def minimize_tilted(
     starts where the potential is flat. ``accept`` may end the search early.
     """
     ceiling = np.full(len(start), np.inf) if nonpositive is None else np.where(nonpositive, 0.0, np.inf)
-    point, radius = np.minimum(start, ceiling), 4.0
+    point = np.minimum(start, ceiling)
+    radius = 4 + float(np.abs(point).max(initial=0)) / 4
     here = expand(point)
     if not np.isfinite(here.value):
         raise ModelError("The potential is not finite at the start. Pass a start inside its domain.")
     if not len(point) or (accept is not None and accept(point, here)):
         return Minimum(point, here, True)
     hessian, diagonal = _second_order(here)
+    setbacks = 0
     for _ in range(400):
         slope = _free_slope(here, target, point, ceiling)
         scale = np.abs(target) + np.sqrt(diagonal) + 1e-300
@@ -59,33 +61,43 @@ def minimize_tilted(
             break
         damping = np.abs(slope) / radius + 1e-13 * diagonal + 1e-300
         step = _bounded_step(hessian, diagonal, damping, here.gradient - target, point >= ceiling)
-        trial = np.minimum(point + step, ceiling)
+        trial = _within_bounds(here, target, point, step, ceiling)
         there = expand(trial)
         promised = float(slope @ (point - trial))
         gained = here.value - there.value + float(target @ (trial - point))
         noise = 16 * EPSILON * (1 + abs(here.value) + float(np.abs(target) @ np.abs(point)))
-        if abs(promised) <= noise and np.isfinite(there.value):  # values no longer tell; slopes still do
+        if abs(promised) <= 16 * noise and gained >= -noise:  # values no longer tell; slopes still do
+            gained = float(((here.gradient - target) + (there.gradient - target)) @ (point - trial)) / 2
+        better, length = gained >= 1e-4 * promised > 0, float(np.abs(step).max())
+        if residual < 1e-10 and not (better and length > radius / 8):
             remaining = float((np.abs(_free_slope(there, target, trial, ceiling)) / scale).max())
-            if residual < 1e-10 and remaining > residual / 2:
+            setbacks += not (better and remaining < residual / 2)
+            if setbacks > (0 if residual < 4 * EPSILON else 4):
                 break
-            better = remaining < residual and gained >= -noise
-        else:
-            better = gained >= 1e-4 * promised > 0
-        if better and accept is not None and accept(trial, there):
+        if not better:
+            radius = min(radius, length) / 4
+        elif accept is not None and accept(trial, there):
             return Minimum(trial, there, True)
-        if better:
+        else:
             point, here, radius = trial, there, radius * 4
             hessian, diagonal = _second_order(here)
-        elif residual < 1e-10:
-            break
-        else:
-            radius = min(radius, float(np.abs(step).max())) / 4
     return Minimum(point, here, residual < 1e-8)
 
 
 def _free_slope(here: Expansion, target: np.ndarray, point: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
     slope = here.gradient - target
     return np.where((point >= ceiling) & (slope < 0), 0.0, slope)
+
+
+def _within_bounds(
+    here: Expansion, target: np.ndarray, point: np.ndarray, step: np.ndarray, ceiling: np.ndarray
+) -> np.ndarray:
+    """The step clipped to the bounds, or stopped at the first one when clipping would turn it uphill."""
+    clipped, crossing = np.minimum(point + step, ceiling), point + step > ceiling
+    move = clipped - point
+    if not crossing.any() or move @ (here.gradient - target + here.curvature(move[:, None])[:, 0] / 2) < 0:
+        return clipped
+    return np.minimum(point + step * (1 + 1e-12) * (move[crossing] / step[crossing]).min(), ceiling)
 
 
 def _second_order(here: Expansion) -> tuple[Any, np.ndarray]:
@@ -109,7 +121,7 @@ def _bounded_step(
         scale = np.where(held, 0.0, 1 / np.sqrt(diagonal + damping))
         ridge = np.where(held, 1.0, damping * scale * scale)
         if callable(hessian):
-            step = -scale * _conjugate_gradients(hessian, scale, ridge, scale * slope)
+            step = -scale * _iterative_solve(hessian, scale, ridge, scale * slope)
         else:
             step = -scale * np.linalg.solve(scale[:, None] * hessian * scale + np.diag(ridge), scale * slope)
         leaving = at_bound & (step > 0)
@@ -118,17 +130,26 @@ def _bounded_step(
         held = held | leaving
 
 
-def _conjugate_gradients(
+def conjugate_gradients(
+    product: Callable[[np.ndarray], np.ndarray], loads: np.ndarray, accuracy: float, steps: int
+) -> tuple[np.ndarray, bool]:
+    """Solve a positive definite system for columns of ``loads``, and say whether the residuals fell by ``accuracy``."""
+    solution, residual, direction = np.zeros_like(loads), loads, loads
+    norms = first = (loads * loads).sum(0)
+    for _ in range(steps):
+        if (norms <= accuracy**2 * first).all():
+            return solution, True
+        image = product(direction)
+        bends = (direction * image).sum(0)
+        lengths = norms / np.where(bends > 0, bends, np.inf)
+        solution, residual = solution + lengths * direction, residual - lengths * image
+        previous, norms = norms, (residual * residual).sum(0)
+        direction = residual + norms / (previous + 1e-300) * direction
+    return solution, False
+
+
+def _iterative_solve(
     curvature: Callable[[np.ndarray], np.ndarray], scale: np.ndarray, ridge: np.ndarray, load: np.ndarray
 ) -> np.ndarray:
-    solution, residual, direction = np.zeros_like(load), load, load
-    norm = first = float(load @ load)
-    for _ in range(1000):
-        image = scale * curvature((scale * direction)[:, None])[:, 0] + ridge * direction
-        bend = float(direction @ image)
-        if norm <= 1e-6 * first or bend <= 0:
-            break
-        solution, residual = solution + norm / bend * direction, residual - norm / bend * image
-        previous, norm = norm, float(residual @ residual)
-        direction = residual + norm / previous * direction
-    return solution
+    scale, ridge = scale[:, None], ridge[:, None]
+    return conjugate_gradients(lambda x: scale * curvature(scale * x) + ridge * x, load[:, None], 1e-3, 1000)[0][:, 0]

@@ -5,18 +5,21 @@ plus ``sum(q)`` over ``q >= 0`` normalizes ``q`` by itself, and the slack ``1 - 
 Large alphabets are solved on a few outputs, and those with a gain above 1 join as the run goes.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from hmmident.em.rate.newton_system import DIRECT_SIZE, newton_solve
 from hmmident.em.rate.problem import Problem
 from hmmident.em.rate.results import Search
-from hmmident.em.rate.tilting import SMALLEST_MASS, Tilt, first_multipliers, m_step, row_blocks, uniform_output
-from hmmident.errors import InfeasibleError, ModelError
+from hmmident.em.rate.tilting import SMALLEST_MASS, Tilt, first_multipliers, m_step, uniform_output
+from hmmident.errors import InfeasibleError
 from hmmident.progress import progress
 
 FEW_OUTPUTS = 48
-MAX_HESSIAN_ENTRIES = 2**27
+PRICING_ROUNDS = 10
+"""A large alphabet that still needs new outputs after this many rounds is smooth or dense: all outputs then join."""
 
 
 class Start(NamedTuple):
@@ -47,33 +50,38 @@ class _Direction(NamedTuple):
 def solve(problem: Problem, search: Search, max_iterations: int, start: Start | None = None) -> None:
     """Tighten the bounds of ``search`` until they meet. Its witness is a ``Tilt`` with the outputs that it uses."""
     point = _first_point(problem, start)
-    exact = False
+    exact, rounds = False, 0
     with progress("Rate distortion") as show, search.interruptible():
         for iteration in range(max_iterations + 1):
             gains = point.tilt.gains()
             all_gains = gains if point.outputs is None else point.tilt.gains_in(problem)
             search.raise_lower(point.tilt.lower(all_gains))
-            information = point.tilt.information(gains)
+            information = point.tilt.information(gains) + float(point.tilt.tau @ (problem.limits - point.tilt.means))
             search.record(information, point.tilt.tau)
             gap = information - search.lower
             if gap <= search.gap or iteration == max_iterations or search.stalled():
-                _certify(point, search)
+                point = _certified(point, search)
                 if search.converged or search.stalled() or iteration == max_iterations:
                     return
-                exact = True
+                gains, exact = point.tilt.gains(), True
             show(f"iteration {iteration}, gap {gap:.1e}")
-            floor = search.gap / 8
             if point.outputs is not None:
-                point, missing = _with_more_outputs(problem, point, all_gains, search.gap)
-                gains, floor = point.tilt.gains(), max(floor, min(missing / 10, point.complementarity))
-            point, exact = _advance(point, gains, max(floor, 1e-15), exact)
+                grown = _with_more_outputs(problem, point, all_gains, search.gap, rounds >= PRICING_ROUNDS)
+                if grown is not point:
+                    point, gains, rounds = grown, grown.tilt.gains(), rounds + 1
+                    search.restart_patience()
+                del grown
+            # The barrier must not fall far below the gap that the gains show, or the steps become short.
+            floor = max(search.gap / 8, min(gap / 1000, point.complementarity), 1e-15)
+            point, exact = _advance(point, gains, floor, exact)
     if search.upper == np.inf:
-        _certify(point, search)
+        _certified(point, search)
 
 
-def _certify(point: _Point, search: Search) -> None:
-    found = point.tilt if point.tilt.feasible else m_step(point.tilt.problem, point.tilt.output, point.tilt.tau)
+def _certified(point: _Point, search: Search) -> _Point:
+    found = m_step(point.tilt.problem, point.tilt.output, point.tilt.tau)
     search.reduce_upper(found.upper(found.gains()), (found, point.outputs))
+    return point._replace(tilt=found)
 
 
 def _centred(found: Tilt, outputs: np.ndarray | None) -> _Point:
@@ -83,31 +91,35 @@ def _centred(found: Tilt, outputs: np.ndarray | None) -> _Point:
     return _Point(found, np.maximum(1 - gains, 0) + barrier / found.output, outputs)
 
 
-def _first_point(problem: Problem, start: Start | None) -> _Point:
+def _first_point(problem: Problem, start: Start | None, few: bool = True) -> _Point:
     uniform = uniform_output(problem)
     output = uniform if start is None else 0.9 * start.output + 0.1 * uniform
-    tau = first_multipliers(problem) if start is None else start.tau
-    found = m_step(problem, output, tau, 1e-3)
+    found = m_step(problem, output, first_multipliers(problem) if start is None else start.tau, 1e-3)
     if output.shape[1] <= 2 * FEW_OUTPUTS:
         return _centred(found, None)
     for _ in range(4):  # e-steps at fixed multipliers cost two products each
         output = np.maximum(found.output * found.gains(), 1e-6 * uniform)
         found = found._replace(output=output, sums=(found.kernel @ output[..., None])[..., 0])
-    size, best = FEW_OUTPUTS, float((problem.weights * problem.scores(found.tau).max(-1)).sum())
-    needed = float(found.tau @ problem.limits)
+    tau = found.tau
+    del found
+    sampled = _on_few_outputs(problem, output, tau) if few else None
+    return sampled or _centred(m_step(problem, output, tau, 1e-3), None)
+
+
+def _on_few_outputs(problem: Problem, output: np.ndarray, tau: np.ndarray) -> _Point | None:
+    """A start on a sample of the outputs that meets the limits with room to spare, if a small one does."""
+    best, needed = (problem.weights * problem.scores(tau).max(-1)).sum(), tau @ problem.limits
+    size = FEW_OUTPUTS
     while 2 * size < output.shape[1]:
         outputs = _spread_sample(output, size)
         part = problem.on_outputs(outputs)
-        reach = part.scores(found.tau).max(-1)
+        reach = part.scores(tau).max(-1)
         if np.isfinite(reach).all() and (problem.weights * reach).sum() >= needed + (best - needed) / 3:
-            try:
-                masses = np.take_along_axis(output, outputs, 1)
-                return _centred(m_step(part, masses / masses.sum(1, keepdims=True), found.tau, 1e-3), outputs)
-            except InfeasibleError:
-                pass
+            masses = np.take_along_axis(output, outputs, 1)
+            with suppress(InfeasibleError):
+                return _centred(m_step(part, masses / masses.sum(1, keepdims=True), tau, 1e-3), outputs)
         size *= 2
-    tau, found = found.tau, None  # type: ignore[assignment]
-    return _centred(m_step(problem, output, tau, 1e-3), None)
+    return None
 
 
 def _spread_sample(output: np.ndarray, size: int) -> np.ndarray:
@@ -117,32 +129,30 @@ def _spread_sample(output: np.ndarray, size: int) -> np.ndarray:
     return np.argsort(-priority, axis=1)[:, :size]
 
 
-def _with_more_outputs(problem: Problem, point: _Point, gains: np.ndarray, gap: float) -> tuple[_Point, float]:
-    """The point with the most promising unused outputs added, and the share of the gap that they stood for."""
+def _with_more_outputs(problem: Problem, point: _Point, gains: np.ndarray, gap: float, hurry: bool) -> _Point:
+    """The point with the most promising unused outputs added."""
     found, outputs = point.tilt, point.outputs
     assert outputs is not None
     size, total = outputs.shape[1], gains.shape[1]
-    inside = np.take_along_axis(gains, outputs, 1).max(1, keepdims=True)
-    excess = np.log(np.clip(gains, 1e-300, 1e300)) - np.log(np.minimum(inside, 1 / found.output.sum(1, keepdims=True)))
+    excess = np.log(np.clip(gains, 1e-300, 1e300)) + np.log(found.output.sum(1, keepdims=True))
+    excess -= np.minimum(np.take_along_axis(excess, outputs, 1).max(1, keepdims=True), 0)
     np.put_along_axis(excess, outputs, -np.inf, 1)
     # Neighbours in an ordered alphabet are near duplicates: one from each peak is enough.
-    padded = np.pad(excess, ((0, 0), (1, 1)), constant_values=-np.inf)
-    wanted = (excess > gap / 8) & (excess >= padded[:, :-2]) & (excess > padded[:, 2:])
+    wanted = excess > gap / 8
+    wanted[:, 1:] &= excess[:, 1:] >= excess[:, :-1]
+    wanted[:, :-1] &= excess[:, :-1] > excess[:, 1:]
     count = min(int(wanted.sum(1).max()), size // 2)
     if not count:
-        return point, 0.0
-    count = total - size if size + count > 0.6 * total else count
+        return point
+    if total > DIRECT_SIZE and (hurry or size + count > total / 2):
+        return _first_point(problem, Start(uniform_output(problem), found.tau), few=False)
     joining = np.argsort(-(excess + 1e4 * wanted), axis=1)[:, :count]
     barrier = point.complementarity / size
     slack = np.maximum(np.abs(np.take_along_axis(excess, joining, 1)), barrier * size).clip(max=1)
-    outputs, slack = np.hstack([outputs, joining]), np.hstack([point.slack, slack])
-    output = np.hstack([found.output, np.maximum(barrier / slack[:, size:], SMALLEST_MASS)])
-    if size + count == total:
-        order = np.argsort(outputs, 1)
-        output, slack, outputs = np.take_along_axis(output, order, 1), np.take_along_axis(slack, order, 1), None
-    part = problem if outputs is None else problem.on_outputs(outputs)
-    missing = float(problem.side @ np.maximum(excess.max(1), 0))
-    return _Point(m_step(part, output, found.tau, 1e-3 * point.complementarity), slack, outputs), missing
+    outputs = np.hstack([outputs, joining])
+    output = np.hstack([found.output, np.maximum(barrier / slack, SMALLEST_MASS)])
+    found = m_step(problem.on_outputs(outputs), output, found.tau, 0.1 * point.complementarity)
+    return _Point(found, np.hstack([point.slack, slack]), outputs)
 
 
 def _advance(point: _Point, gains: np.ndarray, floor: float, exact: bool) -> tuple[_Point, bool]:
@@ -179,7 +189,7 @@ def _direction(point: _Point, gains: np.ndarray, floor: float) -> _Direction:
     """The Newton direction, towards a barrier chosen by Mehrotra's rule from the step with no barrier."""
     found, slack = point.tilt, point.slack
     output, side = found.output, found.problem.side
-    moves, turns = _newton_solve(found, slack / output, np.stack([gains - 1, 1 / output], -1))
+    moves, turns = newton_solve(found, slack / output, np.stack([gains - 1, 1 / output], -1))
     bold = moves[..., 0]
     bold_slack = -slack * (1 + bold / output)
     reached = (output + min(1.0, _room(output, bold)) * bold) * (
@@ -190,36 +200,3 @@ def _direction(point: _Point, gains: np.ndarray, floor: float) -> _Direction:
     barrier = max(share * now, floor) / output.shape[1]
     move = bold + barrier * moves[..., 1]
     return _Direction(move, (barrier - slack * move) / output - slack, turns @ [1, barrier], barrier)
-
-
-def _newton_solve(found: Tilt, diagonal: np.ndarray, loads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Changes of the output law and of ``tau`` for two loads. The first also removes the m-step's residual."""
-    problem = found.problem
-    sides, size = diagonal.shape
-    if sides * size * size > MAX_HESSIAN_ENTRIES:
-        raise ModelError(f"The solution uses {size:,} outputs, too many for a Newton step. Use a coarser alphabet.")
-    active = (found.tau != 0) | (~problem.at_most & (problem.scales != 0))
-    ratios = (problem.source / found.sums)[:, None]
-    coupling = -(ratios * found.row_means[active][:, :, None]) @ found.kernel
-    for rows in row_blocks(problem):
-        coupling += ratios[..., rows] @ (found.kernel[:, rows] * problem.costs[active, :, rows])
-    coupling = coupling[:, :, 0].transpose(1, 2, 0)
-    solved = np.linalg.solve(_hessian(found, diagonal), np.concatenate([loads, coupling], -1))
-    projected = np.tensordot(problem.side, coupling.swapaxes(1, 2) @ solved, 1)
-    schur = found.covariance[active][:, active] + projected[:, 2:]
-    schur.flat[:: len(schur) + 1] = schur.diagonal() * (1 + 1e-13) + 1e-200
-    projected[:, 0] += (found.means - problem.limits)[active]
-    turns = np.zeros((len(active), 2))
-    turns[active] = -np.linalg.solve(schur, projected[:, :2])
-    return solved[..., :2] + solved[..., 2:] @ turns[active], turns
-
-
-def _hessian(found: Tilt, diagonal: np.ndarray) -> np.ndarray:
-    """``K' diag(p / Z^2) K + diag(diagonal)`` for each value of the side information."""
-    factors = np.sqrt(found.problem.source) / found.sums
-    factors[factors < 1e-50] = 0
-    scaled = found.kernel * factors[..., None]
-    hessian = scaled.swapaxes(1, 2) @ scaled
-    entries = np.einsum("sii->si", hessian)
-    entries += diagonal + 1e-14 * entries
-    return hessian

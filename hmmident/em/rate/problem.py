@@ -90,7 +90,7 @@ def standard_form(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray, e
         raise ModelError("With equality=True the limit must be finite.")
     weights = joint if measures.shape[1] > 1 else joint.sum(0, keepdims=True)
     costs = np.where((weights > 0)[..., None] & np.isfinite(limits)[:, None, None, None], measures, 0.0)
-    banned = np.isinf(costs).any(0)
+    banned = np.asarray(np.isinf(costs).any(0))
     if banned.all(-1).any():
         raise InfeasibleError("Some source letter has infinite distortion at every output.", least=np.inf)
     costs[:, banned] = 0
@@ -99,9 +99,7 @@ def standard_form(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray, e
     room, uncertainty = _shift(weights, costs, banned, limits * signs, signs)
     scales = np.empty(len(limits))
     for i, cost in enumerate(costs):
-        steps = cost.min(-1, where=cost > 0, initial=np.inf)
-        typical = np.median(steps[steps < np.inf]) if (steps < np.inf).any() else 0.0
-        scales[i] = room[i] + (min(typical, 1e30 * room[i]) if room[i] else typical)
+        scales[i] = room[i] + _typical_step(cost, room[i])
         with np.errstate(over="ignore"):
             np.minimum(cost / (scales[i] or 1), LARGEST_COST, out=cost)
     side, units = joint.sum(1), np.where(scales > 0, scales, 1)
@@ -116,6 +114,12 @@ def standard_form(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray, e
         scales * signs,
         np.where(scales > 0, uncertainty / units, 0),
     )
+
+
+def _typical_step(cost: np.ndarray, room: float) -> float:
+    """The median over rows of the least positive cost, leaving out those so large that they stand for a ban."""
+    steps = cost.min(-1, where=cost > 0, initial=np.inf)
+    return float(np.median(steps[steps / 1e6 <= room + steps.min()])) if steps.min() < np.inf else 0.0
 
 
 def _row_minima(cost: np.ndarray, banned: np.ndarray) -> np.ndarray:
@@ -148,10 +152,13 @@ def _shift(
             magnitudes[i] += np.abs(minima)
             cost -= minima[..., None]
             cost[banned] = 0
-        if (room < -32 * EPSILON * (weights * magnitudes).sum((1, 2))).any():
+        rounding = 32 * EPSILON * (weights * magnitudes).sum((1, 2))
+        if (room < -rounding).any():
             raise out_of_reach(limits * signs, (limits - np.minimum(room, 0)) * signs)
         changed = False
-        for i in np.flatnonzero(room <= EPSILON * uncertainty):
+        steps = costs.min((1, 2, 3), where=costs > 0, initial=np.inf)
+        exhausted = room <= np.where(steps < np.inf, EPSILON * uncertainty + 1e-20 * steps, rounding)
+        for i in np.flatnonzero(exhausted).tolist():
             worse = costs[i] > 4 * EPSILON * magnitudes[i][..., None]
             banned |= worse
             costs[i], room[i] = 0, 0

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hmmident.em.acceleration import Iterate
 from hmmident.em.loop import Step, alternate
 from hmmident.em.rate.quantum_steps import FEASIBILITY, Task, least_cost
 from hmmident.em.rate.states import Member
@@ -11,6 +12,10 @@ from hmmident.errors import InfeasibleError
 from hmmident.geometry.arrays import EPSILON
 from hmmident.geometry.hermitian import adjoint, exp_differences
 from hmmident.progress import progress
+
+REVIEW_INTERVAL = 40
+COSTLY_HESSIAN = 5e7
+"""Multiplications, past which slow progress of the cheap iteration is still better than Newton's method."""
 
 Show = Callable[[str], None]
 
@@ -37,8 +42,10 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
     """Update ``Y``, ``S`` and ``tau`` together, from one eigendecomposition a step, under Anderson mixing."""
     states, search, output = task.states, task.search, task.output_part
     log_reference = states.apply(np.log, states.reference)
+    variance, measured_at, reviewed = 1.0, np.inf, np.inf
 
     def step(point: np.ndarray) -> Step:
+        nonlocal variance, measured_at
         if not -1e6 < point[-1] < 0:
             return Step(np.inf)
         member = states.member(point)
@@ -47,12 +54,22 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
         correction = log_reference - states.apply(lambda values: np.log(np.maximum(values, 1e-30)), marginal)
         # Aiming a little below the limit leaves room for the repair of the marginal.
         excess = member.gradient[-1] - task.limit - search.gap / (4 * min(point[-1], -1))
-        turn = np.clip(-excess / _cost_variance(task, member), min(point[-1], -1), -point[-1] / 2)
-        change = np.r_[correction, log_output - point[output], turn]
+        if abs(point[-1] - measured_at) > -0.05 * point[-1]:
+            variance, measured_at = _cost_variance(task, member), point[-1]
+        turn = np.clip(-excess / variance, min(point[-1], -1), -point[-1] / 2)
+        change = np.concatenate([correction, log_output - point[output], [turn]])
         if task.bound(member, log_output) <= search.gap and abs(excess * point[-1]) <= search.gap:
             task.certify(member)
         show(f"iteration {len(search.rates)}")
         return Step(float(np.linalg.norm(change)), point + change, search.upper - search.lower)
+
+    def too_slow(iteration: int, current: Iterate) -> bool:
+        nonlocal reviewed
+        if iteration % REVIEW_INTERVAL == 0:
+            before, reviewed = reviewed, current.objective
+            if reviewed > before / (2 if states.hessian_work > COSTLY_HESSIAN else 30):
+                return True
+        return len(search.rates) > max_iterations // 2
 
     run = alternate(
         step,
@@ -61,7 +78,7 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
         tolerance=search.gap,
         max_iterations=max_iterations,
         acceleration="anderson",
-        callback=lambda iteration, _: len(search.rates) > min(max_iterations, 150),
+        callback=too_slow,
     )
     search.interrupted = run.status == "interrupted"
     return run.parameters
@@ -70,74 +87,77 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
 def _first_m_step(task: Task, point: np.ndarray) -> tuple[Member, float]:
     """A feasible member and the mean cost to aim at; or ``InfeasibleError``, with the least cost."""
     member = task.m_step(point, task.limit)
-    task.certify(member)
-    aim = task.limit + task.search.gap / (16 * min(member.point[-1], -1))
-    if member.point[-1] > -1e5:
-        aimed = task.m_step(member.point, aim)
-        task.certify(aimed)
-        if task.search.upper < np.inf and aimed.point[-1] > 2 * member.point[-1] - 1:
-            return aimed, aim
-    if task.search.upper < np.inf:
+    near = member.point[-1] > -1e5 and member.gradient[-1] < task.limit + 1e-9
+    if near and task.certify(member, insist=True):
         return member, task.limit
     least = least_cost(task)
     if least > task.limit + FEASIBILITY:
         raise InfeasibleError("No state meets the limit.", least=least)
-    aim = max(least, task.limit) + FEASIBILITY / 2
+    aim = max(least + FEASIBILITY / 2, task.limit)
     return task.m_step(task.first_point(), aim), aim
 
 
 def _newton(task: Task, point: np.ndarray, max_iterations: int, show: Show) -> None:
-    """Newton's method in ``S`` after exact m-steps, along the path of a ``log det`` barrier on the output state."""
+    """Newton's method in the output state after exact m-steps, along the path of a ``log det`` barrier."""
     states, search, output = task.states, task.search, task.output_part
     size = states.output_identity.sum()
     barrier = max(task.barrier, 1e-3 / size)
-    point = task.first_point()
+    point = point.copy() if point[-1] > -100 else task.first_point()
+    point[output] = task.log_output(states.member(point), barrier)
     member, aim = _first_m_step(task, point)
     search.restart_patience()
+    settled = 0
     while True:
         gap = task.bound(member, task.log_output(member, task.barrier / 2))
-        task.certify(member)
-        if search.converged or search.stalled() or len(search.rates) > max_iterations:
+        settled += barrier == task.barrier and gap <= search.gap / 2 + 4 * task.rounding(member)
+        ending = settled > 4 or search.stalled() or len(search.rates) > max_iterations
+        task.certify(member, insist=ending or gap <= search.gap / 2)
+        if search.converged or ending:
             return
         show(f"iteration {len(search.rates)}, gap {gap:.1e}")
-        logs = member.point[output]
-        slope = states.apply(np.exp, logs) - member.gradient[output] - barrier * states.output_identity
-        direction = _direction(task, member, slope, barrier)
-        if -slope @ direction[output] <= barrier * size or gap <= 3 * barrier * size:
-            barrier = max(task.barrier, min(barrier / 5, barrier**1.3))
-            slope = states.apply(np.exp, logs) - member.gradient[output] - barrier * states.output_identity
-            direction = _direction(task, member, slope, barrier)
-        member = _line_search(task, member, direction, float(slope @ direction[output]), barrier, aim)
+        # The Hessian keeps the barrier that the point is centred for, which makes the step follow the path.
+        reduced, response = _reduced_hessian(task, member, barrier)
+        slope = states.apply(np.exp, member.point[output]) - member.gradient[output] - barrier * states.output_identity
+        if slope @ np.linalg.solve(reduced, slope) <= barrier / 2:
+            lowered = max(task.barrier, barrier / 12)
+            slope, barrier = slope + (barrier - lowered) * states.output_identity, lowered
+            if barrier > task.barrier:
+                search.restart_patience()
+        member = _line_search(task, member, -np.linalg.solve(reduced, slope), slope, response, barrier, aim)
 
 
-def _direction(task: Task, member: Member, slope: np.ndarray, barrier: float) -> np.ndarray:
-    """The Newton direction of ``S``, with the response of the m-step's multipliers."""
+def _reduced_hessian(task: Task, member: Member, barrier: float) -> tuple[np.ndarray, np.ndarray]:
+    """The Hessian in ``S`` of the divergence after the m-step, and the response of the m-step's multipliers."""
     states, output, hessian = task.states, task.output_part, member.hessian()
     free = np.r_[: output.start, -1]
     inner = hessian[np.ix_(free, free)]
     inner.flat[:: len(free) + 1] = np.abs(inner.diagonal()) * (1 + 1e-13) + 1e-30
-    response = np.linalg.solve(inner, hessian[free, output])
+    response = -np.linalg.solve(inner, hessian[free, output])
     lifted = states.apply(lambda values: np.maximum(values, 0) + barrier, member.gradient[output])
-    reduced = states.metric(lifted) - hessian[output, output] + hessian[output, free] @ response
-    move = -np.linalg.solve(reduced, slope)
-    # The step is one in the eigenvalues, not in their logarithms: when a vanishing one should fall tenfold it is -9.
-    move = states.apply(lambda values: np.sign(values) * np.log1p(np.abs(values)), move)
-    direction = np.empty_like(member.point)
-    direction[output], direction[free] = move, -response @ move
-    return direction
+    return states.metric(lifted) - hessian[output, output] - hessian[output, free] @ response, response
 
 
-def _line_search(task: Task, member: Member, direction: np.ndarray, slope: float, barrier: float, aim: float) -> Member:
+def _line_search(
+    task: Task, member: Member, move: np.ndarray, slope: np.ndarray, response: np.ndarray, barrier: float, aim: float
+) -> Member:
+    """Search along a straight line of output states, on which the merit is convex, with tangent ``move`` in ``S``."""
     states, output = task.states, task.output_part
+    state = states.apply(np.exp, member.point[output])
+    change = states.metric(state) @ move
 
     def merit(trial: Member) -> float:
         logs = states.eigenvalues(trial.point[output])
         return task.dual(trial, aim) + float((np.exp(logs) - barrier * logs).sum())
 
     before, length = merit(member), 1.0
-    for _ in range(12):
-        trial = task.m_step(member.point + length * direction, aim, (1e-3 * barrier) ** 2)
-        if merit(trial) <= before + 0.01 * length * min(slope, 0) + 4 * task.rounding(member):
+    while length > 1e-9 and states.eigenvalues(0.95 * state + length * change).min() <= 0:
+        length *= 0.8
+    for _ in range(8):
+        point = member.point.copy()
+        point[output] = states.apply(lambda values: np.log(np.maximum(values, 1e-16)), state + length * change)
+        point[np.r_[: output.start, -1]] += response @ (point - member.point)[output]
+        trial = task.m_step(point, aim, (1e-3 * barrier) ** 2)
+        if merit(trial) <= before + 0.01 * length * min(float(slope @ move), 0) + 4 * task.rounding(member):
             return trial
         length /= 3
     point = member.point.copy()
@@ -156,8 +176,8 @@ def _printed(task: Task, max_iterations: int, show: Show) -> None:
         point[output] = logs
         member = task.m_step(point, aim)
         log_output = task.log_output(member, task.barrier)
-        task.bound(member, log_output)
-        task.certify(member)
+        gap = task.bound(member, log_output)
+        task.certify(member, insist=gap <= search.gap)
         show(f"iteration {len(search.rates)}, gap {search.upper - search.lower:.1e}")
         return Step(task.dual(member, aim), log_output, search.upper - search.lower)
 

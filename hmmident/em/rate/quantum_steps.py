@@ -64,17 +64,38 @@ class Task(NamedTuple):
         self.search.record(rate, member.point[-1])
         return rate - self.search.lower
 
-    def certify(self, member: Member) -> None:
-        """Record the upper bound of the repaired ``member``, if that meets the limit."""
+    def certify(self, member: Member, insist: bool = False) -> bool:
+        """Record the upper bound of the repaired ``member``, and say whether that met the limit.
+
+        With ``insist``, a state just over the limit is mixed with a colder one that is under it.
+        """
         states, state = self.states, self.states.repaired(member)
-        mean = states.mean_cost(state)
+        mean, colder = states.mean_cost(state), member
+        for chill in (1e-8, 1e-6, 1e-4, 1e-2, 0.3, 1, 3, 3, 3, 3) if insist else ():
+            if mean <= self.limit:
+                break
+            colder = self.with_marginal(np.r_[colder.point[:-1], colder.point[-1] * (1 + chill)])
+            anchor = states.repaired(colder)
+            least = states.mean_cost(anchor)
+            if least < self.limit:
+                state, mean = state.mixed(anchor, (mean - self.limit) / (mean - least)), self.limit
+            elif chill > 0.1 and least <= self.limit + FEASIBILITY:
+                state, mean = (state, mean) if mean <= self.limit + FEASIBILITY else (anchor, least)
+                break
         if mean > self.limit + FEASIBILITY:
-            return
+            return False
         if self.equality and mean < self.limit:
             product = states.product(state)
             state = state.mixed(product, (self.limit - mean) / (states.mean_cost(product) - mean))
         allowance = 2 * abs(member.point[-1]) * max(0.0, mean - self.limit) + 64 * EPSILON * len(member.logs)
         self.search.reduce_upper(states.information(state) + allowance, (state, member.point))
+        return True
+
+    def with_marginal(self, point: np.ndarray) -> Member:
+        """The member with the right reference marginal, at the ``S`` and ``tau`` of ``point``."""
+        free = np.arange(len(self.states.reference))
+        expand = partial(_expand_part, self.states, point, free)
+        return minimize_tilted(expand, self.states.reference, point[free]).expansion.member
 
     def m_step(self, point: np.ndarray, limit: float, error: float = 0.0) -> Member:
         """The state nearest to the product with output ``exp(S)`` that has the right marginal and mean cost."""
@@ -114,10 +135,9 @@ def least_cost(task: Task) -> float:
     free = np.arange(len(states.reference))
     least, before = np.inf, None
     while point[-1] > -1e14:
-        member = minimize_tilted(
-            partial(_expand_part, states, point, free), states.reference, point[free]
-        ).expansion.member
+        member = task.with_marginal(point)
         least = min(least, states.mean_cost(states.repaired(member)))
+        task.certify(member)
         floor = (member.log_trace + member.logs.max() - member.point[free] @ states.reference) / point[-1]
         if point[-1] < -1e7 and not floor <= task.limit < least - FEASIBILITY:
             break

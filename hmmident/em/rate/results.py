@@ -34,11 +34,11 @@ class Search:
         return self.upper - self.lower <= self.gap
 
     def raise_lower(self, lower: float) -> None:
-        self.lower = max(self.lower, lower)
+        self.lower = max(self.lower, float(lower))
 
     def reduce_upper(self, upper: float, witness: Any) -> None:
         if upper < self.upper:
-            self.upper, self.witness = max(upper, 0.0), witness
+            self.upper, self.witness = max(float(upper), 0.0), witness
 
     def record(self, rate: float, tau: np.ndarray) -> None:
         self.rates.append(rate)

@@ -50,7 +50,7 @@ class Tilt(NamedTuple):
     @property
     def feasible(self) -> bool:
         """Whether the limits are met to rounding."""
-        return bool((self.violation <= 1e-13 * (self.problem.limits + self.problem.uncertainty) + 1e-25).all())
+        return bool((self.violation <= 1e-11 * (self.problem.limits + self.problem.uncertainty) + 1e-30).all())
 
     @property
     def rounding(self) -> float:
@@ -67,11 +67,12 @@ class Tilt(NamedTuple):
         with np.errstate(divide="ignore", over="ignore"):
             offsets = (np.log(whole.source) - self.log_sums)[..., None]
             parts = (whole.scores(self.tau, rows) + offsets[:, rows] for rows in row_blocks(whole))
-            return np.sum([np.exp(np.maximum(part, NEGLIGIBLE, out=part), out=part).sum(1) for part in parts], axis=0)
+            return np.sum([_exp(part, part).sum(1) for part in parts], axis=0)
 
     def lower(self, gains: np.ndarray) -> float:
         """The dual bound, from the gains of all outputs. It holds for any output law and multipliers."""
-        return self.dual - float(self.problem.side @ np.log(np.minimum(gains.max(1), 1e308))) - self.rounding
+        side = self.problem.side
+        return self.dual - float(side @ np.log(np.where(side > 0, gains.max(1), 1))) - self.rounding
 
     def information(self, gains: np.ndarray) -> float:
         """The mutual information of the channel, given the side information."""
@@ -97,6 +98,14 @@ def row_blocks(problem: Problem) -> list[slice]:
     return [slice(first, first + height) for first in range(0, inputs, height)]
 
 
+def _exp(logs: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """The exponential, with negligible entries set to zero: subnormal numbers would slow every later product."""
+    if logs.min() > NEGLIGIBLE:
+        return np.exp(logs, out=out)
+    kept = logs > NEGLIGIBLE
+    return np.multiply(np.exp(np.maximum(logs, NEGLIGIBLE, out=logs), out=out), kept, out=out)
+
+
 def tilt(problem: Problem, output: np.ndarray, tau: np.ndarray) -> Tilt:
     size, column = len(tau), output[..., None]
     kernel, shifts = np.empty(problem.costs.shape[1:]), np.empty(problem.costs.shape[1:3])
@@ -105,8 +114,7 @@ def tilt(problem: Problem, output: np.ndarray, tau: np.ndarray) -> Tilt:
         scores = problem.scores(tau, rows)
         shifts[:, rows] = top = scores.max(-1)
         scores -= top[..., None]
-        kept = scores > NEGLIGIBLE  # subnormal numbers would slow every later product
-        block = np.multiply(np.exp(np.maximum(scores, NEGLIGIBLE, out=scores), out=scores), kept, out=kernel[:, rows])
+        block = _exp(scores, kernel[:, rows])
         moments[-1, -1, :, rows] = block @ column
         for i in range(size):
             weighted = block * problem.costs[i, :, rows]
@@ -138,9 +146,12 @@ def m_step(problem: Problem, output: np.ndarray, guess: np.ndarray, error: float
         found = here.member
         if found.dual > ceiling and found.dual - found.rounding > ceiling:
             raise InfeasibleError("No channel meets the limits together.")
-        slope = np.abs(np.where(tau == 0, found.violation, found.means - problem.limits))
+        slope = np.abs(np.where(tau == 0, found.violation, here.gradient - problem.limits))
+        if (slope <= 4 * EPSILON * (problem.limits + problem.uncertainty)).all():
+            return True
         variance = found.covariance.diagonal()
-        return error > 0 and bool(((slope * slope <= error * variance) & (slope <= 0.02 * variance)).all())
+        near = (slope * slope <= error * variance) & (slope <= 0.02 * variance * np.minimum(1, np.abs(tau)))
+        return len(tau) == 1 and bool(near[0])
 
     found = minimize_tilted(partial(expand, problem, output), problem.limits, guess, problem.at_most, accept)
     return found.expansion.member
