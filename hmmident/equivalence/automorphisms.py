@@ -1,8 +1,8 @@
 """The group of permutations of states that preserve a coloured table of entries, by a chain of stabilizers.
 
 The order is the product of the orbits' sizes along the chain, so a group of d! elements costs d searches.
-Each search singles out states and refines the others' marks. networkx's matchers do neither, and cannot be stopped:
-they take minutes on a ring of 12 states with tied rates.
+Each search singles out states and refines the others' marks. networkx's matchers cannot be stopped on time, and
+stall on a ring of 12 states with tied probabilities.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """How symbolic results hold and show polynomial conditions."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from hmmident.algebra.budget import Budget
@@ -9,6 +10,8 @@ from hmmident.algebra.polynomial_rows import integer_coefficients, rational_coef
 from hmmident.algebra.polynomials import Polynomial, complexity, distinct_factors
 from hmmident.algebra.symbolic import RationalFunctions
 from hmmident.results import Formula, Result
+
+_LONGEST = 200
 
 Case = tuple[Any, ...]
 """Irreducible SymPy polynomials that vanish together."""
@@ -66,7 +69,23 @@ def cases_of(field: RationalFunctions, ideals: Iterable[Ideal]) -> tuple[Case, .
     return tuple(tuple(equation(field, f) for f in sorted(ideal.generators, key=complexity)) for ideal in ordered)
 
 
-def case_lines(cases: Iterable[Case]) -> Iterator[Formula]:
+def case_lines(cases: Iterable[Case]) -> Iterator[Formula | str]:
     for number, case in enumerate(cases):
         for k, polynomial in enumerate(case):
-            yield Formula(polynomial, f"{'   and ' if k else 'or ' if number else ''}0 = ")
+            yield formula(polynomial, f"{'   and ' if k else 'or ' if number else ''}0 = ")
+
+
+def formula(expression: Any, label: str = "") -> Formula | str:
+    """A line of a report. An expression that is too long to read is left out."""
+    size = sum(1 for _ in islice(_leaves(expression), _LONGEST + 1))
+    return Formula(expression, label) if size <= _LONGEST else f"  {label}(over {_LONGEST} symbols long; not shown)"
+
+
+def _leaves(expression: Any) -> Iterator[Any]:
+    yield from [expression] if expression.is_Symbol else (leaf for part in expression.args for leaf in _leaves(part))
+
+
+def assumption_lines(lead: str, nonzero: Sequence[Any]) -> Iterator[Formula | str]:
+    if nonzero:
+        yield lead
+        yield from (formula(polynomial, "0 != ") for polynomial in nonzero)

@@ -18,14 +18,16 @@ from hmmident.algebra.symbolic import RationalFunctions
 from hmmident.equivalence.cases import (
     Case,
     Expressions,
+    assumption_lines,
     assumptions,
     case_lines,
     cases_of,
     equations,
+    formula,
     nonzero_polynomials,
 )
 from hmmident.models.system import System
-from hmmident.results import Block, Formula, listing, result
+from hmmident.results import Block, result
 
 _MOST_PRODUCTS = 8
 
@@ -63,8 +65,8 @@ class Conditions(Expressions):
             yield from case_lines(self.cases)
         else:
             yield from self._partial_report()
-        if self.assumptions and (self.cases or not self.all_cases):
-            yield f"Values that make {listing(self.assumptions)} zero are left out: a model is not defined there."
+        if self.cases or not self.all_cases:
+            yield from assumption_lines("Both models are defined only where", self.assumptions)
 
     def _partial_report(self) -> Iterator[Block]:
         if self.complete:
@@ -73,7 +75,7 @@ class Conditions(Expressions):
             yield "Time ran out. The models can be the same process only where these are zero, and more may be needed:"
         else:
             yield "Time ran out before any condition was found. Give a larger time_limit, or some values."
-        yield from map(Formula, self.expressions)
+        yield from map(formula, self.expressions)
         if self.complete:
             yield "Time ran out while these equations were being solved."
         if self.cases:

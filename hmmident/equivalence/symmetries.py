@@ -1,6 +1,7 @@
 """Label switching: the relabellings of states that keep a model within its own structure."""
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from hmmident.equivalence.relabelling import Table
 from hmmident.errors import ModelError
 from hmmident.io import convert
 from hmmident.models import Model
-from hmmident.results import Block, Formula, Result, count, listing, result
+from hmmident.results import Block, Formula, Result, listing, result
 
 MAX_ENTRIES = 250_000
 
@@ -47,7 +48,7 @@ class Relabelling(Result):
         orders = listing((f"{title} {order}" for title, order in moved.items()), 4)
         where = f"states {self.permutation}" if self.permutation else orders
         yield f"With the {where} in that order, {'the parameters become' if self._change else 'nothing changes.'}"
-        for key, value in list(self._change.items())[:_PARAMETERS_SHOWN]:
+        for key, value in sorted(self._change.items())[:_PARAMETERS_SHOWN]:
             yield Formula(value.to_sympy(), f"{key} -> ")
         if len(self._change) > _PARAMETERS_SHOWN:
             yield f"  and {len(self._change) - _PARAMETERS_SHOWN:,} more."
@@ -73,7 +74,8 @@ class Symmetries(Result):
         queue = [np.arange(len(self._table.cells.layers))]
         seen = {queue[0].tobytes()}
         for permutation in queue:
-            change = self._table.induced(self._table.cells.image(permutation), Budget())  # type: ignore[arg-type]
+            image = self._table.cells.image(permutation)
+            change = None if image is None else self._table.induced(image, np.arange(len(image)), Budget())
             if isinstance(change, dict):
                 yield _relabelling(self._table, permutation, change)
             for product in (permutation[generator] for generator in self._permutations):
@@ -83,13 +85,14 @@ class Symmetries(Result):
 
     def report(self) -> Iterator[Block]:
         if not self.complete:
-            yield f"The structure is preserved by at least {count(self.order, 'relabelling')} of its states. {self.reason}"
+            yield f"The number of relabellings that preserve the structure is at least {_number(self.order)}."
+            yield self.reason
         elif self.order == 1:
             yield "No relabelling of the states preserves the structure, so there is no label switching."
         else:
             yield (
-                f"The structure is preserved by {self.order:,} relabellings of its states. "
-                f"They give {count(self.solutions or 0, 'equivalent solution')}."
+                f"The structure is preserved by {_number(self.order)} relabellings of its states. "
+                f"The number of equivalent solutions that they give is {_number(self.solutions or 0)}."
             )
         for generator in self.generators[:_GENERATORS_SHOWN]:
             yield from generator.report()
@@ -120,8 +123,11 @@ def symmetries(
         raise ModelError(f"The model has {entries:,} entries; the limit for symmetries is {MAX_ENTRIES:,}.")
     found: dict[bytes, dict[str, Expression] | bool | None] = {}
 
-    def accept(permutation: np.ndarray, image: np.ndarray) -> bool:
-        found[permutation.tobytes()] = change = table.induced(image, budget)
+    def accept(permutation: np.ndarray, image: np.ndarray, among: np.ndarray) -> bool:
+        change = table.induced(image, among, budget)
+        if len(among) < len(image):
+            return change is not False
+        found[permutation.tobytes()] = change
         return isinstance(change, dict)
 
     with budgeted(time_limit, "Relabellings") as budget:
@@ -132,7 +138,7 @@ def symmetries(
             stabilizer.search()
     reason = "" if stabilizer.complete else f"The search stopped at its time limit of {time_limit} s."
     if None in found.values():
-        reason = "Some others could not be decided: their equations in the parameters are not linear."
+        reason = "Some others could not be decided: their equations in the parameters were not solved."
     generators = tuple(_relabelling(table, order, found[order.tobytes()]) for order in group.generators)
     solutions = None if reason else group.order // stabilizer.order
     return Symmetries(group.order, solutions, generators, not reason, reason, table, group.generators)
@@ -141,3 +147,7 @@ def symmetries(
 def _relabelling(table: Table, permutation: np.ndarray, change: Any) -> Relabelling:
     orders = {title: tuple((permutation[states] - states.start).tolist()) for title, states in table.layers}
     return Relabelling(orders, change)
+
+
+def _number(value: int) -> str:
+    return f"{value:,}" if value < 10**15 else f"{Decimal(value):.3e}"
