@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +13,6 @@ from hmmident.models import Model
 from hmmident.models.blocks import Block
 from hmmident.models.chain import Chain
 from hmmident.models.parameters import Parametrization
-
-
-class Settled(NamedTuple):
-    """A closed class of states, in whose stationary law the chain is taken to start."""
-
-    states: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +29,10 @@ class Design:
     zeros: str = "structural"
     longest: int | None = None
     """Sequences are cut to this many observations."""
-    settled: Settled | None = None
+    settled: tuple[int, ...] | None = None
+    """A closed class of states, in whose stationary law the chain is taken to start."""
+    generic: bool = False
+    """Whether the model's values are ignored."""
 
     @cached_property
     def model(self) -> Model:
@@ -70,7 +66,37 @@ class Design:
     @cached_property
     def values(self) -> dict[str, Fraction]:
         """The values that parameters have, with floats read as the decimals that they print as."""
+        if self.generic:
+            return {}
+        if not self.source.parameters and not self.source.exact:
+            # Rows of floats miss their sum by a rounding, which would swamp a tiny last entry: rescale them first.
+            rows = zip(self.starred, (block.rational.ravel().tolist() for block in self.source.blocks), strict=True)
+            return {key: entries[place] for block, entries in rows for key, place in block.star_parameters()}
         return {key: Fraction(repr(x)) if isinstance(x, float) else x for key, x in self.model.values.items()}
+
+    @property
+    def has_values(self) -> bool:
+        return not self.generic and bool(self.source.values or not self.source.parameters)
+
+    @property
+    def is_one_point(self) -> bool:
+        return not self.generic and not self.source.is_symbolic
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the unknowns are entries, without ties, of which all or none have values."""
+        return not self.distinct_entries and (self.is_one_point or not self.has_values)
+
+    @cached_property
+    def unknowns(self) -> tuple[str, ...]:
+        """``names``, and the entries that complete rows of them, in the model's order."""
+        starts = {chain.initial_block.name for chain in self.source.cohorts if chain.initial_block}
+        listed: list[str] = []
+        for block in self.starred:
+            if not (self.known_initial and block.name in starts):
+                listed += block.parameters if block.written else ()
+                listed += _star_names(block, remainders=block.kind == "probabilities")
+        return tuple(dict.fromkeys(listed))
 
     @cached_property
     def remainders(self) -> dict[str, Expression]:
@@ -113,13 +139,15 @@ class Design:
     def recurrent(self, chain: Chain) -> np.ndarray | None:
         """The states whose stationary law is the start, or ``None`` when the start is a row."""
         if self.settled:
-            return np.array(self.settled.states)
+            return np.array(self.settled)
         return np.arange(chain.size) if chain.stationary else None
 
     def varied(self, **changes: object) -> "Design":
         """The same unknowns, seen through other sequences. What has been computed of them is kept."""
         design = object.__new__(Design)
         design.__dict__.update(self.__dict__, **changes)
+        if "generic" in changes:
+            design.__dict__.pop("values", None)
         return design
 
     def function(self, source: object) -> Expression:
@@ -151,8 +179,18 @@ def entry_names(block: Block, places: np.ndarray) -> list[str]:
     return [template % index for index in zip(*axes, strict=True)]
 
 
-def _star_names(block: Block) -> list[str]:
+def _star_names(block: Block, remainders: bool = False) -> list[str]:
     if block.kind == "covariance":
         return [key for key, _ in block.star_parameters()]
     places = np.array(block.stars, dtype=int)
-    return entry_names(block, places[~np.isin(places, list(block.remainders.values()))])
+    left_out = list(block.remainders.values())
+    if remainders:
+        left_out = [place for place in left_out if not _completes_stars(block, place)]
+    return entry_names(block, places[~np.isin(places, left_out)])
+
+
+def _completes_stars(block: Block, place: int) -> bool:
+    """Whether the entry that completes a row does so for other entries written ``*``, and not just for names."""
+    if not block.written:
+        return True
+    return any(key.startswith(f"{block.name}[") for key in block.expressions[place].names)

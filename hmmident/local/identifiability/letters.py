@@ -14,11 +14,12 @@ import numpy as np
 
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import CLEAR_GAP
-from hmmident.algebra.modular import Modular
+from hmmident.algebra.modular import Modular, ModularArray
 from hmmident.local.identifiability.points import Point
 from hmmident.models.blocks import Block
 from hmmident.models.densities import channels, largest_count
 from hmmident.models.laws import FINITE, Law
+from hmmident.models.precision import Precision
 
 
 def draw(field: Field, shape: Any, rng: np.random.Generator) -> Array:
@@ -43,24 +44,22 @@ class Reading(NamedTuple):
 class Ties:
     """Tells which parameters of laws are equal: exactly, or for floats to within their rounding."""
 
-    def __init__(self, point: Point) -> None:
-        self._field, self._precision = point.field, point.design.model.precision
+    def __init__(self, precision: Precision | None = None) -> None:
+        self._precision = precision
         self._seen: dict[Hashable, list[float]] = {}
         self.doubtful = False
         """Whether two values were taken as equal that rounding does not quite explain."""
 
     def label(self, role: Hashable, value: Array, magnification: Any = 1.0) -> Hashable:
-        if isinstance(self._field, Modular):
-            return value.item()
-        if self._field.exact:
-            return value.mid().str(60, radius=False)
-        seen = self._seen.setdefault(role, [])
-        error = 2 * max(self._precision.absolute * magnification, max(self._precision.relative, 4e-16) * abs(value))
+        if self._precision is None:
+            return value.item() if isinstance(value, ModularArray) else value.mid().str(60, radius=False)
+        seen, value = self._seen.setdefault(role, []), float(value)
+        error = 2 * max(self._precision.absolute * float(magnification), self._precision.relative * abs(value))
         nearest = min(seen, key=lambda other: abs(other - value), default=math.inf)
-        if abs(nearest - value) > CLEAR_GAP * error:
-            seen.append(float(value))
-            return float(value)
-        self.doubtful |= bool(abs(nearest - value) > 2 * error)
+        if abs(nearest - value) > CLEAR_GAP / 3 * error:
+            seen.append(value)
+            return value
+        self.doubtful |= bool(abs(nearest - value) > error)
         return nearest
 
 

@@ -14,6 +14,7 @@ from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.modular import Modular, ModularArray
 from hmmident.errors import ModelError
 from hmmident.local.identifiability.design import Design
+from hmmident.models import Model
 from hmmident.models.blocks import Block
 from hmmident.models.chain import Chain
 
@@ -88,6 +89,17 @@ class Point:
         law = self.field.zeros(chain.size)
         law[states] = stationary_law(self.moves(chain)[np.ix_(states, states)], self.field)
         return law
+
+
+class Numbers(Point):
+    """The entries of a model of numbers, without derivatives: large models are spared naming their unknowns."""
+
+    def __init__(self, design: Design, field: Field, numbers: Model) -> None:
+        self.design, self.field = design, field
+        self._blocks = {block.name: block.array(field) for block in numbers.blocks}
+
+    def block(self, block: Block) -> Array:
+        return self._blocks[block.name]
 
 
 class _Residues(Field):

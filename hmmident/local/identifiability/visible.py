@@ -37,7 +37,7 @@ class Visible:
         self.point, self.field, self.names = point, point.field, point.design.names
         self.echelon = Echelon(point.field, len(self.names))
         self.times = [word_times(point, chain, rng) for chain in point.design.model.cohorts]
-        _check_work(point.design, self.times)
+        check_work(point.design, self.times)
         pending, group = list(zip(point.design.model.cohorts, self.times, strict=True)), 64
         while pending and len(self.echelon.free):
             self._add(pending[:group], rng)
@@ -45,7 +45,7 @@ class Visible:
 
     def _add(self, chains: list[tuple[Chain, np.ndarray]], rng: np.random.Generator) -> None:
         """Add words until one brings nothing new. A row sums one word of each chain."""
-        ties, batch = Ties(self.point), 384
+        ties, batch = Ties(), 384
         limit = max(4, _BATCH_ENTRIES // max(width(chain, len(seen)) for chain, seen in chains))
         while words := min(len(self.echelon.free), batch, limit):
             spreads = ((chain, full_spread(self.field, seen, words)) for chain, seen in chains)
@@ -114,7 +114,7 @@ def width(chain: Chain, steps: int) -> int:
     return steps * per_step + sum(len(block.expressions) for block in chain.blocks)
 
 
-def _check_work(design: Design, times: list[np.ndarray]) -> None:
+def check_work(design: Design, times: list[np.ndarray]) -> None:
     moves = ((chain.steps[0].joint or chain.steps[0].transition, chain) for chain in design.model.cohorts)
     sizes = [block.numbers.size if block else chain.size for block, chain in moves]
     if (work := len(design.names) * sum(size * len(seen) for size, seen in zip(sizes, times, strict=True))) > MAX_WORK:
@@ -156,7 +156,7 @@ def letter_system(point: Point, chain: Chain, rng: np.random.Generator, ties: Ti
         matrices = field.eye(size) + matrices * pace
     if step.laws:
         letters = size if field.exact else size + math.isqrt(size) + 4
-        functionals = Functionals(point, step.laws, field.ones(letters), rng, ties or Ties(point))
+        functionals = Functionals(point, step.laws, field.ones(letters), rng, ties or Ties())
         emission = np.stack([functionals.read(law).value for law in step.laws])
         if not field.exact:
             emission = (emission - emission.min() + 0.1) / (1.1 * letters * (np.ptp(emission) + 0.1))

@@ -1,0 +1,182 @@
+"""The rank of a floating-point design: the least that any model within its rounding has, or bounds on that.
+
+A singular value counts as non-zero when it stands well above the change that rounding makes in the matrix, or when it
+hardly moves as the entries move within their rounding. It counts as zero when it is below that change and also grows
+severalfold with such moves. Between the two the rank is undecided, unless many-digit arithmetic settles it.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmident.algebra.echelon import Echelon
+from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR
+from hmmident.local.identifiability.balls import FEWEST_BITS, Balls, PrecisionLostError, with_balls
+from hmmident.local.identifiability.design import Design
+from hmmident.local.identifiability.finding import Finding, Kernel
+from hmmident.local.identifiability.letters import Ties
+from hmmident.local.identifiability.rounding import Frames, Rounded
+from hmmident.local.identifiability.sketches import MAX_COLUMNS, Equations, sketch
+from hmmident.local.identifiability.visible import check_work, word_times
+from hmmident.local.identifiability.words import full_spread, sweep_words
+from hmmident.models.chain import Chain
+from hmmident.models.precision import Precision
+
+_REACH = 3.0
+"""Test points lie this many errors away."""
+
+_CONTROL = Precision(0.03)
+_TINY = 1e-7
+"""Below this, an entry can make a singular value as small as a rounding error."""
+
+_MAX_BALL_WORK = 1.5e6
+
+
+class _Spectrum(NamedTuple):
+    least: int
+    most: int
+    gap: float
+    values: np.ndarray
+    vectors: np.ndarray
+    noise: float
+
+
+class _Experiment:
+    """One design's matrix, at its point and around it."""
+
+    def __init__(self, rounded: Rounded, equations: list[Equations | None], rng: np.random.Generator) -> None:
+        self.rounded, self.equations, self.seed = rounded, equations, int(rng.integers(1 << 60))
+        self.base = sketch(rounded.point, equations, self.seed)
+        self.scales = np.where(self.base.sizes > 0, np.sqrt(self.base.sizes), 1.0)
+        self.matrix = self.base.matrix / self.scales
+
+    def nearby(self, shift: int, reach: float, precision: Precision | None = None) -> np.ndarray:
+        point = self.rounded.shifted(RR, self.seed + 1 + shift, reach, precision)
+        return sketch(point, self.equations, self.seed, reach, shift).matrix / self.scales
+
+    def spectrum(self, upper: int) -> _Spectrum:
+        _, values, vectors = np.linalg.svd(np.linalg.qr(self.matrix, mode="r"))
+        floor = 8 * EPSILON * max(values[0], 1) * (1 + 0.1 / self.base.weakest)
+        shifts = range(3 if len(values) < 400 else 1)
+        nearby = [self.nearby(shift, _REACH) for shift in shifts]
+        noise = floor + max(_norm(other - self.matrix) for other in nearby) * 2 / _REACH
+        least = most = min(upper, int((values > CLEAR_GAP * noise).sum()))
+        if least < upper:
+            nearby += (
+                [2 * self.matrix - other for other in nearby]
+                if len(values) >= 400
+                else [self.nearby(shift, -_REACH) for shift in shifts]
+            )
+            others = np.array([np.linalg.svd(other, compute_uv=False) for other in nearby])
+            steady = (np.abs(others - values).max(axis=0) < values / 4) & (values > CLEAR_GAP * floor)
+            explained = (values <= noise) & ((values <= floor) | (others.max(axis=0) >= 2 * values))
+            least += int(np.cumprod(steady[least:upper]).sum())
+            most = max(least, upper - int(np.cumprod(explained[:upper][::-1]).sum()))
+        dropped = max(values[least], floor) if least < len(values) else noise
+        gap = (values[least - 1] if least else 1.0) / dropped
+        if least == most < upper and gap < CLEAR_GAP:
+            least -= least > 0
+        return _Spectrum(least, most, float(gap), values, vectors, noise)
+
+    def is_sharp_elsewhere(self, upper: int) -> bool:
+        """Whether floats show the generic rank at a point some way off. If not, small values say nothing."""
+        values = np.linalg.svd(self.nearby(0, 1.0, _CONTROL), compute_uv=False)
+        return bool(values[upper - 1] > 1e-12 * values[0])
+
+
+def _norm(matrix: np.ndarray) -> float:
+    """The largest singular value, nearly."""
+    block = matrix.T @ np.random.default_rng(0).normal(size=(len(matrix), 4))
+    for _ in range(3):
+        block = matrix.T @ (matrix @ np.linalg.qr(block)[0])
+    return float(np.linalg.norm(matrix @ np.linalg.qr(block)[0], 2))
+
+
+def by_singular_values(design: Design, upper: int, rng: np.random.Generator, frames: Frames | None = None) -> Finding:
+    """The rank, given that it is at most ``upper``. ``frames`` are those of the design's one chain, if known."""
+    size = len(design.names)
+    if size > MAX_COLUMNS:
+        return Finding(design, 0, upper, f"none: floating point is limited to {MAX_COLUMNS:,} entangled parameters")
+    if not size:
+        return Finding(design, 0, 0, "there are no unknowns", frozenset())
+    rounded = Rounded(design, rng)
+    equations = [_equations(rounded, chain, frames, rng) for chain in design.model.cohorts]
+    check_work(
+        design,
+        [
+            word_times(rounded.point, chain, rng)[: 1 if found else None]
+            for chain, found in zip(design.model.cohorts, equations, strict=True)
+        ],
+    )
+    experiment = _Experiment(rounded, equations, rng)
+    if experiment.base.weakest < 3 * max(rounded.precision):
+        experiment = _Experiment(rounded, [None] * len(equations), rng)
+    spectrum, by_words = experiment.spectrum(upper), None in experiment.equations
+    method = "singular values of " + ("words' gradients" if by_words else "the equations of invisible directions")
+    finding = Finding(design, spectrum.least, spectrum.most, method, gap=spectrum.gap)
+    if spectrum.least < upper:
+        blurred = rounded.smallest < _TINY or (by_words and not experiment.is_sharp_elsewhere(upper))
+        if experiment.base.doubtful or (blurred and not _is_plainly_zero(experiment, spectrum)):
+            finding = replace(finding, most=upper)
+        if finding.rank is None or by_words or spectrum.noise < 1e-12:
+            finding = _settled_by_digits(finding, experiment, upper)
+    return _with_kernel(finding, experiment, spectrum) if finding.rank is not None else finding
+
+
+def _equations(rounded: Rounded, chain: Chain, frames: Frames | None, rng: np.random.Generator) -> Equations | None:
+    if chain.time_varying:
+        return None
+    return Equations.of(frames or Frames(rounded.point, chain, rng), len(rounded.design.names))
+
+
+def _is_plainly_zero(experiment: _Experiment, spectrum: _Spectrum) -> bool:
+    """Whether the rank is as high as the dimensions of R and O, or the unknowns that touch anything, allow."""
+    return spectrum.least >= experiment.matrix.any(axis=0).sum() and experiment.rounded.smallest > 1e-30
+
+
+def _with_kernel(finding: Finding, experiment: _Experiment, spectrum: _Spectrum) -> Finding:
+    design, rank = finding.design, finding.least
+    error = spectrum.noise / max(spectrum.values[rank - 1], 1e-300) if rank else spectrum.noise
+    kernel = Kernel(experiment.rounded.point, spectrum.vectors[rank:], experiment.scales, float(error))
+    gradients = np.concatenate([np.eye(len(design.names)), kernel.point.gradients(list(design.remainders.values()))])
+    shares = zip([*design.names, *design.remainders], kernel.shares(gradients), strict=True)
+    moved = frozenset(key for key, share in shares if share > 1)
+    return replace(finding, kernel=kernel, moved=moved if error < 1 / CLEAR_GAP or not len(kernel.basis) else None)
+
+
+def _settled_by_digits(finding: Finding, experiment: _Experiment, upper: int) -> Finding:
+    """Test in hundreds of digits whether a largest non-zero minor could vanish within the rounding."""
+    rounded, design, chains = experiment.rounded, finding.design, finding.design.model.cohorts
+    times = [word_times(rounded.point, chain, np.random.default_rng(0)) for chain in chains]
+    steps = sum(len(seen) * chain.size**2 for chain, seen in zip(chains, times, strict=True))
+    if upper * (steps + upper * len(design.names)) > _MAX_BALL_WORK or experiment.base.doubtful:
+        return finding
+
+    def gradients(field: Balls, shift: int, reach: float) -> np.ndarray:
+        rng, ties = np.random.default_rng(experiment.seed), Ties(rounded.precision)
+        point = rounded.shifted(field, experiment.seed + shift, reach)
+        spreads = ((chain, full_spread(field, seen, upper + 4)) for chain, seen in zip(chains, times, strict=True))
+        return sum(sweep_words(point, chain, spread, rng, ties).gradients() for chain, spread in spreads)
+
+    def relative_change(field: Balls) -> float:
+        from flint import arb_mat
+
+        base, echelon = gradients(field, 0, 0.0), Echelon(field, len(design.names))
+        echelon.extend(base)
+        if len(echelon) < upper:
+            return math.inf
+        columns = np.sort(echelon.pivots[:upper])
+        matrices = [base, *(gradients(field, shift, _REACH) for shift in (1, 2, 3))]
+        first, *others = (arb_mat(matrix[:upper, columns].tolist()).det() for matrix in matrices)
+        return max(float(abs(other / first - 1).upper()) for other in others)
+
+    try:
+        change = with_balls(relative_change, FEWEST_BITS - 8 * int(math.log2(max(rounded.smallest, 1e-320))))
+    except (PrecisionLostError, ZeroDivisionError):
+        return finding
+    if change < 1 / CLEAR_GAP * _REACH:
+        method = "a minor of words' gradients, in interval arithmetic, against its change within the rounding"
+        return replace(finding, least=upper, most=upper, method=method, gap=_REACH / max(change, 1e-300))
+    return finding

@@ -1,0 +1,172 @@
+"""The report of ``identifiability`` in plain words: the verdict, what to do about it, and how sure it is."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hmmident.errors import ModelError
+from hmmident.local.identifiability.design import Design
+from hmmident.local.identifiability.methods import find
+from hmmident.local.identifiability.theory import REGULAR, only_chain
+from hmmident.results import Block, Formula, count, listing
+
+if TYPE_CHECKING:
+    from hmmident.local.identifiability.result import Identifiability, LongRun
+
+_SMALL = 300
+"""Parameters up to which the report works out what takes further ranks."""
+
+_MOST_COMBINED = 60
+_SECONDS_FOR_COMBINATIONS = 2.0
+
+
+def report(result: "Identifiability", design: Design) -> Iterator[Block]:
+    yield _verdict(result)
+    for section in (_faults, _singularity, _uniqueness, _length, _one_sequence, _zeros, _rounding):
+        try:
+            yield from section(result, design)
+        except ModelError as error:
+            yield f"Left out of this report: {error}"
+    yield _certainty(result, design)
+    yield from result.notes
+
+
+def _verdict(result: "Identifiability") -> str:
+    size, (least, most) = len(result.parameters), result.rank_bounds
+    where = " for almost all values" if result.arithmetic == "generic" else ""
+    if not size:
+        return "Identifiable: the model has no unknown parameters."
+    if result.identifiable:
+        return (
+            f"Identifiable{where}: the data determine {'its 1 parameter' if size == 1 else f'all {size:,} parameters'}."
+        )
+    if result.identifiable is None:
+        return (
+            f"Undecided: the rank is between {least:,} and {most:,}, for {count(size, 'parameter')}. "
+            "The model is too close to a redundant one for its digits to tell."
+        )
+    if result.rank is None:
+        between = f"between {least:,} and {most:,}" if least else f"at most {most:,}"
+        return f"Not identifiable: {count(size, 'parameter')}, but the rank is {between}."
+    return (
+        f"Not identifiable: {count(size, 'parameter')}, but the data determine only {count(most, 'combination')} "
+        f"of them (rank {most:,}, deficiency {size - most:,})."
+    )
+
+
+def _faults(result: "Identifiability", design: Design) -> Iterator[Block]:
+    if result.identifiable is not False or not result.unidentifiable:
+        return
+    moved = set(result.unidentifiable)
+    others = [key for key in design.unknowns if key not in moved]
+    yield f"Cannot be learnt: {listing(result.unidentifiable)}." if others else "No parameter can be learnt on its own."
+    if others:
+        yield f"Can be learnt: {listing(others)}."
+    if result.singular is False and result.rank and len(moved) <= _MOST_COMBINED and len(result.parameters) <= _SMALL:
+        found = result.__dict__.get("combinations")
+        found = result.find_combinations(_SECONDS_FOR_COMBINATIONS) if found is None else found
+        if joint := [combination for combination in found if not combination.is_Symbol]:
+            yield "These combinations can be learnt" + (":" if found.complete else ", and there are more:")
+            yield from map(Formula, joint[:12])
+            yield from [f"  and {len(joint) - 12:,} more, in .combinations"] * (len(joint) > 12)
+    if result.singular is False and len(result.parameters) <= 4 * _SMALL and (fixed := result.parameters_to_fix):
+        yield f"Fixing {listing(fixed)} makes the rest identifiable."
+
+
+def _singularity(result: "Identifiability", design: Design) -> Iterator[Block]:
+    if result.singular:
+        yield (
+            f"This is a singular point: nearby models of the same structure have rank {result.generic_rank:,}, which "
+            "is the count for AIC and BIC. The invisible directions here are first-order; they may or may not follow "
+            "a curve of equivalent models."
+        )
+    elif not result.identifiable and result.generic_rank is not None:
+        yield f"Count {count(result.generic_rank, 'parameter')} for AIC and BIC: the generic rank of this structure."
+
+
+def _uniqueness(result: "Identifiability", design: Design) -> Iterator[Block]:
+    if result.unique:
+        yield "The model is unique up to relabelling: no other HMM with as many states gives the same process."
+    elif result.identifiable and result.parameters:
+        yield "This is local: distant values, such as those with the states relabelled, may give the same process."
+
+
+def _length(result: "Identifiability", design: Design) -> Iterator[Block]:
+    if not result.rank or len(result.parameters) > _SMALL or any(c.time_varying for c in design.source.cohorts):
+        return
+    chain = only_chain(design)
+    if not result.identifiable and chain and chain.length:
+        unlimited = find(
+            Design(chain.map_blocks(lambda block: block, length=None), design.known_initial, design.zeros),
+            np.random.default_rng(0),
+            with_generic=False,
+        )[0]
+        if unlimited.least > result.rank:
+            yield f"Sequences longer than {chain.length:,} would raise the rank to {unlimited.least:,}."
+            return
+    if length := result.shortest_length:
+        yield f"Sequences of {count(length, 'observation')} reach this rank{'; shorter ones do not' * (length > 1)}."
+
+
+def _one_sequence(result: "Identifiability", design: Design) -> Iterator[Block]:
+    chain = only_chain(design)
+    if not chain or chain.stationary or chain.length or not result.rank:
+        return
+    if len(result.parameters) > 4 * _SMALL or chain.size > _SMALL:
+        yield "The start, and any transient states, can be learnt only from many sequences: see .one_sequence."
+        return
+    runs = result.one_sequence or ()
+    if len(runs) == 1 and runs[0].rank == result.rank:
+        yield "One long sequence determines as much as many short ones."
+    elif len(runs) == 1:
+        yield f"That takes many independent sequences. One long sequence determines {_share(runs[0], result)}."
+    elif all(run.rank == 0 for run in runs):
+        yield f"That takes many independent sequences. A single one ends in one of {len(runs):,} closed classes of states."
+        yield "In the long run it determines nothing."
+    else:
+        yield f"That takes many independent sequences. One ends in one of {len(runs):,} closed classes of states:"
+        for run in runs[:4]:
+            yield f"  in {{{listing(run.states, 6)}}} it determines {_share(run, result)}."
+        yield from ["  The others are in .one_sequence."] * (len(runs) > 4)
+
+
+def _share(run: "LongRun", result: "Identifiability") -> str:
+    if not run.rank:
+        return "nothing" if run.rank == 0 else "an undecided number of combinations"
+    before = set(result.unidentifiable or ())
+    lost = [key for key in run.unidentifiable or () if key not in before]
+    return f"rank {run.rank:,}" + (f", and loses {listing(lost, 6)}" if lost else "")
+
+
+def _zeros(result: "Identifiability", design: Design) -> Iterator[Block]:
+    if (other := result.other_zeros) is None:
+        return
+    taken, otherwise = ("structural", "estimated") if design.zeros == "structural" else ("estimated", "structural")
+    counted = "" if other.generic_rank is None else f", and the count for AIC is {other.generic_rank:,}"
+    rank = "undecided" if other.rank is None else f"{other.rank:,}"
+    yield (
+        f"Zeros are taken as {taken}. Taken as {otherwise}, there are {count(len(other.parameters), 'parameter')}, "
+        f"the rank is {rank}{counted}."
+    )
+
+
+def _rounding(result: "Identifiability", design: Design) -> Iterator[Block]:
+    if result.nearly_redundant:
+        yield (
+            "If these decimals were rounded, beware: a model of lower rank lies within their rounding. "
+            "The verdict holds for the numbers exactly as written."
+        )
+
+
+def _certainty(result: "Identifiability", design: Design) -> str:
+    reason = f"because {REGULAR}" if result.method == REGULAR else f"from {result.method}"
+    if result.arithmetic == "floating":
+        gap = "" if result.gap is None else f"; the gap is {result.gap:.2g}"
+        return f"Floating point, with entries good to {max(design.source.precision):.1g}: {reason}{gap}."
+    if result.failure_probability == 0:
+        return f"Proved in exact arithmetic, {reason}."
+    if result.failure_probability is None:
+        return f"Found {reason}."
+    return f"Exact arithmetic, {reason}; the chance of a wrong rank is below 1e{math.ceil(math.log10(max(result.failure_probability, 1e-30)))}."

@@ -1,0 +1,185 @@
+"""A floating-point design at its point, at points within its rounding, and the spaces R and O of its chains."""
+
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hmmident.algebra.chains import components, reachable
+from hmmident.algebra.fields import Field
+from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals
+from hmmident.equivalence.spaces import spaces
+from hmmident.errors import ModelError
+from hmmident.local.identifiability.design import Design
+from hmmident.local.identifiability.letters import Ties, leaves
+from hmmident.local.identifiability.points import Point, real_point, sample_values
+from hmmident.local.identifiability.theory import splits
+from hmmident.local.identifiability.visible import determining_length, letter_system
+from hmmident.models.chain import Chain
+from hmmident.models.precision import Precision
+
+COMPUTED = Precision(16 * EPSILON)
+"""Floats come out of computations, which leave more than one rounding."""
+
+
+def precision_of(design: Design) -> Precision:
+    return design.source.precision.coarser(COMPUTED)
+
+
+class Rounded:
+    """The points that a floating design's numbers may stand for."""
+
+    def __init__(self, design: Design, rng: np.random.Generator) -> None:
+        self.design, self.precision = design, precision_of(design)
+        self.values = sample_values(design, rng, 1 << 30)
+        try:
+            self.point = self.shifted(RR, 0, 0.0)
+        except (ArithmeticError, ValueError):
+            raise ModelError("An entry has no finite derivative at the model's values.") from None
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """The entries that were given as numbers; zero in the place of the others."""
+        design = self.design
+        given = design.source.at() if design.is_free and design.is_one_point else design.model
+        return np.concatenate([RR.array(block.numbers).ravel() for block in given.blocks])
+
+    def shifted(self, field: Field, seed: int, reach: float, precision: Precision | None = None) -> Point:
+        """The point with each given number moved by about ``reach`` times its error. Zeros and signs are kept."""
+        design, rng, precision = self.design, np.random.default_rng(seed), precision or self.precision
+
+        def shifts(numbers: np.ndarray) -> np.ndarray:
+            sizes = np.minimum(abs(reach) * precision.error(numbers), np.abs(numbers) * 0.9) * np.sign(reach)
+            return sizes * rng.uniform(0.5, 1, len(numbers)) * rng.choice([-1, 1], len(numbers))
+
+        if design.is_free and design.is_one_point:
+            point = real_point(design, field, self.values)
+            point.entries = field.array(self._numbers) + field.array(shifts(self._numbers))
+        else:
+            moves = shifts(np.array([float(value) for value in design.values.values()])).tolist()
+            moved = {key: x + Fraction(move) for (key, x), move in zip(design.values.items(), moves, strict=True)}
+            point = real_point(design, field, self.values | moved)
+            point.entries = point.entries + field.array(shifts(self._numbers * (self._numbers != 1)))
+        _ = point.jacobian
+        return point
+
+    @cached_property
+    def smallest(self) -> float:
+        """The least non-zero probability, or rate over the largest of its matrix."""
+        least = 1.0
+        for block in self.design.model.blocks:
+            entries = np.abs(self.point.block(block)).ravel()
+            if block.kind in ("probabilities", "rates", "unit") and entries.any():
+                scale = entries.max() if block.kind == "rates" else 1.0
+                least = min(least, entries[entries > 0].min() / scale)
+        return least
+
+
+class Frames:
+    """What floats can tell of one homogeneous chain's states, and of its R and O."""
+
+    def __init__(self, point: Point, chain: Chain, rng: np.random.Generator) -> None:
+        self.design, self.chain, self.precision = point.design, chain, precision_of(point.design)
+        ties = Ties(self.precision)
+        self.system = letter_system(point, chain, rng, ties)
+        self.doubtful = ties.doubtful
+        self._moves = point.moves(chain)
+        self._reached = reachable(self.system.pattern, self.system.start > 0)
+        self._finite = [
+            np.concatenate([[], *(point.block(block).ravel() for block in law.blocks if _is_weight(block))])
+            for law in chain.steps[0].laws
+        ]
+
+    @cached_property
+    def _system_precision(self) -> Precision:
+        """The precision of ``system``, whose entries for rates and laws are derived from the model's."""
+        relative, absolute = self.precision
+        if self.chain.continuous_time:
+            absolute *= 0.5 / (np.abs(self._moves).max() or 1)
+        return Precision(relative, absolute)
+
+    @cached_property
+    def spaces(self) -> Any:
+        return spaces(self.system, self._system_precision)
+
+    @cached_property
+    def _separations(self) -> np.ndarray:
+        """How far apart each two states' emissions are, in multiples of their errors."""
+        emission = self.system.emission
+        assert emission is not None
+        if laws := self.chain.steps[0].laws:
+            # Random letters of unequal densities differ outright; only weights and finite laws carry errors over.
+            trials = max(sum(leaf.trials for leaf in leaves(law)) for law in laws)
+            largest = max(float(self.precision.error(numbers).max(initial=0)) for numbers in self._finite)
+            emission = emission[:, :-1]
+            errors = np.full(emission.shape, np.ptp(emission) * largest * trials**0.5 + 64 * EPSILON * emission.max())
+        else:
+            errors = self.precision.error(emission) + 1e-290
+        ratios = np.zeros((len(emission), len(emission)))
+        for column, error in zip(emission.T, errors.T, strict=True):
+            np.maximum(ratios, np.abs(column[:, None] - column) / (error[:, None] + error), out=ratios)
+        return ratios
+
+    def _invertibility(self, basis: np.ndarray | None = None) -> float:
+        """The determinant of the transition matrix on ``basis``, over the change that rounding typically makes."""
+        matrix = self.system.matrices
+        try:
+            inverse = (
+                np.linalg.inv(matrix) if basis is None else basis.T @ np.linalg.solve(basis @ matrix @ basis.T, basis)
+            )
+        except np.linalg.LinAlgError:
+            return 0.0
+        errors = np.where(matrix > 0, self._system_precision.error(matrix), 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            changes = np.abs(inverse.T) * errors
+            # Either is enough: no errors within the bounds can reach zero, or independent ones fall far short of it.
+            change = min(np.linalg.norm(changes), changes.sum() * 2 / CLEAR_GAP)
+        return float(1 / change) if change > 0 else 0.0
+
+    @cached_property
+    def regular_gap(self) -> float:
+        """How clearly Corollary 2 applies; 0 if it does not."""
+        if self.system.emission is None or not self._reached.all():
+            return 0.0
+        apart = self._separations[~np.eye(self.chain.size, dtype=bool)].min(initial=np.inf)
+        gap = min(float(apart), self._invertibility())
+        # Emissions that differ by twice their errors cannot be equal.
+        return gap if apart > 2 and self._invertibility() > CLEAR_GAP else 0.0
+
+    @cached_property
+    def bases(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Orthonormal rows that span R and O, if their dimensions are decided."""
+        if self.regular_gap:
+            return np.eye(self.chain.size), np.eye(self.chain.size)
+        if self.spaces.reachable_dimension is None or self.spaces.observable_dimension is None:
+            return None
+        return self.spaces.reachable, self.spaces.observable
+
+    @cached_property
+    def tolerance(self) -> float:
+        return 0.0 if self.regular_gap else self.spaces.tolerance
+
+    @cached_property
+    def entangled(self) -> np.ndarray | None:
+        """The states that are never reached or emit like another; ``None`` if R or O does not clearly split."""
+        if self.regular_gap:
+            return np.zeros(self.chain.size, dtype=bool)
+        if self.system.emission is None or self.bases is None or self.tolerance > 0.1 / CLEAR_GAP:
+            return None
+        labels, (pasts, futures) = components(self._separations <= CLEAR_GAP), self.bases
+        if not splits(Reals(3 * self.tolerance + 1e-13), pasts, labels) or self._invertibility(futures) <= CLEAR_GAP:
+            return None
+        return (np.bincount(labels)[labels] > 1) | ~self._reached
+
+    @cached_property
+    def is_long_enough(self) -> bool:
+        length = self.design.length(self.chain)
+        if length is None or length >= 2 * self.chain.size - 1:
+            return True
+        lengths = self.spaces.span_length, self.spaces.kernel_length
+        return None not in lengths and length >= determining_length(*lengths)
+
+
+def _is_weight(block: Any) -> bool:
+    return block.kind in ("probabilities", "unit")
