@@ -25,7 +25,10 @@ class UndecidedError(HmmidentError):
 
 def quoted(text: object, limit: int = 60) -> str:
     """A user's text as it may stand in a message: in quotes, shortened, control characters escaped."""
-    text = str(text)
+    try:
+        text = str(text)
+    except (ValueError, RecursionError):  # Python prints no integer of over 4,300 digits
+        text = f"<{type(text).__name__}>"
     return repr(text if len(text) <= limit else text[: limit - 3] + "...")
 
 

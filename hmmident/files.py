@@ -12,6 +12,8 @@ MAX_FILE_BYTES = 1 << 29
 
 def read_bytes(path: PathLike) -> bytes:
     """The content of a file of at most ``MAX_FILE_BYTES``."""
+    if "\0" in str(path):
+        raise ModelError(f"Cannot read {str(path)!r}: no path holds a null character.")
     try:
         with open(path, "rb") as file:
             content = b"" if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES)

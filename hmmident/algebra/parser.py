@@ -1,6 +1,8 @@
 """Users' text and SymPy objects to ``Expression``s, through a grammar: nothing is evaluated as Python."""
 
+import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, lru_cache
 from itertools import accumulate
@@ -15,7 +17,7 @@ MAX_DEGREE = 1000
 MAX_DIGITS = 4000
 
 NAME = r"[^\W\d]\w*(?:\[\d+(?:, ?\d+)*\]|\.[^\W\d]\w*)*"
-DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+DECIMAL = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 _GRAMMAR = rf"""
 ?start: sum
@@ -50,13 +52,28 @@ def _checked(expression: Expression) -> Expression:
         raise ModelError(f"it is nested more than {MAX_DEPTH} deep")
     if _weight(expression) > MAX_DEGREE:
         raise ModelError(f"its degree is above {MAX_DEGREE:,}")
+    _check_digits([expression])
     return expression
+
+
+def _check_digits(parts: Sequence[Expression], exponent: int = 1) -> None:
+    """Refuse, before it is worked out, a sum, product or power whose numbers would grow too long."""
+    if sum(map(_bits, parts)) * abs(exponent) > 40 * MAX_DIGITS:
+        raise ModelError(f"a number has more than {MAX_DIGITS:,} digits")
+
+
+def _bits(node: Expression) -> int:
+    if node.kind == "number":
+        return max(abs(node.arguments[0].numerator), node.arguments[0].denominator).bit_length() - 1
+    if node.kind in ("name", "power"):
+        return 0 if node.kind == "name" else _bits(node.arguments[0]) * abs(node.arguments[1])
+    return sum(map(_bits, node.arguments))
 
 
 def _weight(node: Expression) -> int:
     """The degree, were every function the identity and every quotient a product."""
     if node.kind == "number":
-        if max(abs(node.arguments[0].numerator), node.arguments[0].denominator).bit_length() > 3.32 * MAX_DIGITS:
+        if _bits(node) > 3.32 * MAX_DIGITS:
             raise ModelError(f"a number has more than {MAX_DIGITS:,} digits")
         return 0
     if node.kind in ("name", "power"):
@@ -70,13 +87,12 @@ def _power(base: Expression, exponent: Expression) -> Expression:
         raise ModelError(f"an exponent is above {MAX_DEGREE:,}")
     if value is None or value.denominator > 2:
         return _checked(call("exp", exponent * call("log", base)))
+    _check_digits([base], value.numerator)
     return _checked((base if value.denominator == 1 else call("sqrt", base)) ** value.numerator)
 
 
 def _product(factors: list[Expression]) -> Expression:
-    constants = [factor.arguments[0] for part in factors for factor in part.nodes() if factor.kind == "number"]
-    if sum(c.numerator.bit_length() + c.denominator.bit_length() for c in constants) > 40 * MAX_DIGITS:
-        raise ModelError(f"a number has more than {MAX_DIGITS:,} digits")
+    _check_digits(factors)
     return product(factors)
 
 
@@ -102,6 +118,7 @@ class _Builder:
         return _power(*parts)
 
     def sum(self, parts: list[Any]) -> Expression:
+        _check_digits(parts[::2])
         return total([parts[0], *map(self.sign, zip(parts[1::2], parts[2::2], strict=True))])  # type: ignore[arg-type]
 
     def term(self, parts: list[Any]) -> Expression:
@@ -139,7 +156,7 @@ def _from_sympy(node: Any) -> Expression:
         if not re.fullmatch(NAME, node.name):
             raise ModelError(f"the name {quoted(node.name)} is not made of letters, digits and underscores")
         return name(node.name.replace(" ", ""))
-    if node.is_Rational or node.is_Float:
+    if node.is_Rational or (node.is_Float and math.isfinite(node)):
         return number(Fraction(node.p, node.q) if node.is_Rational else decimal_fraction(repr(float(node))))
     parts, kind = [_from_sympy(argument) for argument in node.args], type(node).__name__
     if kind in ("Add", "Mul"):
@@ -165,6 +182,7 @@ def parse(source: Any) -> Expression:
         if hasattr(source, "is_Symbol"):
             return _checked(_from_sympy(source))
         raise ModelError("it is not a number, text or a SymPy expression")
-    except (ModelError, ZeroDivisionError) as error:
-        cause = str(error) if isinstance(error, ModelError) else "it divides by zero"
+    except (ModelError, ZeroDivisionError, RecursionError) as error:
+        causes = {ZeroDivisionError: "it divides by zero", RecursionError: f"it is nested more than {MAX_DEPTH} deep"}
+        cause = causes.get(type(error), str(error))
         raise ModelError(f"{quoted(source)} cannot be read as an expression: {cause}.") from None

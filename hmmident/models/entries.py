@@ -138,7 +138,7 @@ def _entry(item: Any, exact: bool) -> tuple[int, int] | float | Expression | Non
         return None if text == "*" else _from_text(text, exact)
     if isinstance(item, float | np.floating) or getattr(item, "is_Float", False):
         return float(item)
-    if hasattr(item, "denominator") and not isinstance(item, bool) and not callable(item.denominator):
+    if hasattr(item, "denominator") and not isinstance(item, bool | np.timedelta64) and not callable(item.denominator):
         return int(item.numerator), int(item.denominator)
     return _from_expression(parse(item))
 

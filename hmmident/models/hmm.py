@@ -1,6 +1,6 @@
 """The two homogeneous models: the paper's pair (W, V), and its Y-indexed matrices."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmident.errors import ModelError
 from hmmident.models.chain import Chain, Step, is_transposed, read_step
-from hmmident.models.entries import read
+from hmmident.models.entries import is_listed, read
 from hmmident.models.laws import Law
 from hmmident.models.model import public
 from hmmident.models.precision import Precision
@@ -116,9 +116,13 @@ class HMM(Homogeneous):
         >>> HMM.from_function([[0, 1, 0], [0, 0, 1], [1, 0, 0]], ["closed", "closed", "open"]).symbols
         ('closed', 'open')
         """
+        if not is_listed(moves := options.get("rates") if transition is None else transition):
+            raise ModelError("An HMM needs either transition or rates, as a list of rows.")
         if callable(function) or isinstance(function, Mapping):
-            states = options.get("states") or range(len(options["rates"] if transition is None else transition))
+            states = options.get("states") or range(moves.shape[0] if hasattr(moves, "shape") else len(moves))
             function = [function(state) if callable(function) else function.get(state) for state in states]
+        if not isinstance(function, Iterable) or not all(isinstance(shown, Hashable) for shown in function):
+            raise ModelError("The function must give every state one symbol, such as a string or an integer.")
         symbols = options.pop("symbols", None) or list(dict.fromkeys(function))
         if None in function or not set(function) <= set(symbols):
             raise ModelError("The function must give every state one of the symbols.")

@@ -28,6 +28,10 @@ def checked_keys(name: str, spec: Any, known: Sequence[str], required: Sequence[
     return lowered
 
 
+def _is_integer(label: Any) -> bool:
+    return isinstance(label, int | np.integer) and not isinstance(label, bool | np.timedelta64)
+
+
 def checked_labels(name: str, labels: Any, size: int) -> Labels | None:
     """Labels as distinct strings and integers."""
     if labels is None:
@@ -36,7 +40,9 @@ def checked_labels(name: str, labels: Any, size: int) -> Labels | None:
         raise ModelError(f"{name} must be a list of labels.")
     if len(labels) != size:
         raise ModelError(f"{name} has {len(labels)} labels, but the model has {size} {name}.")
-    kept = tuple(int(x) if isinstance(x, int | np.integer) and not isinstance(x, bool) else str(x) for x in labels)
+    kept = tuple(int(x) if _is_integer(x) else str(x) for x in labels)
+    if any(isinstance(x, int) and abs(x) >= 10**100 for x in kept):
+        raise ModelError(f"{name} has a label of more than 100 digits.")
     text, times = Counter(map(str, kept)).most_common(1)[0]
     if times > 1:
         raise ModelError(f"{name} has the label {quoted(text)} {times} times.")

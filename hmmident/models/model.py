@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 Value = Fraction | float
 
+COARSEST_ROUNDING = 0.005
+"""A typed 0.9 may stand for 0.904, but hardly for 0.86."""
+
 
 class Model:
     """The base of ``HMM``, ``IndexedHMM``, ``TimeVaryingHMM`` and ``Cohorts``."""
@@ -129,7 +132,8 @@ class Model:
 
     def as_rounded(self) -> Self | None:
         """For an exact model that was given in decimals: the floating one that takes them as rounded."""
-        return self.floating(self._rounding) if self.exact and self._rounding.relative else None
+        rounding = Precision(*(min(error, COARSEST_ROUNDING) for error in self._rounding))
+        return self.floating(rounding) if self.exact and rounding.relative else None
 
     def freed(self, known_initial: bool = False, zeros: str = "structural") -> Self:
         """A model of numbers as one of unknowns with values, named like ``transition[0,1]``; any other as it is."""
@@ -236,7 +240,10 @@ class Model:
 
 def _substituted(block: Block, values: dict[str, Fraction]) -> dict[int, Value | Expression]:
     entries: dict[int, Any] = {}
+    longest = max((values[key].denominator.bit_length() for key in block.parameters if key in values), default=0)
     for place, entry in block.expressions.items():
+        if longest > 1100 and longest * entry.degree > 10**6:
+            raise ModelError(f"{block.entry_name(place)} would have too many digits. Give shorter values.")
         try:
             names = entry.names
             if any(key not in values for key in names):

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hmmident.algebra.parser import MAX_DIGITS
 from hmmident.algebra.rational import RationalArray
+from hmmident.errors import ModelError
 from hmmident.models.blocks import Block
 
 if TYPE_CHECKING:
@@ -19,6 +21,8 @@ FORMAT = "hmmident/1"
 
 
 def _fraction(numerator: int, denominator: int, decimals: bool) -> int | float | str:
+    if max(abs(numerator), denominator).bit_length() > 3.32 * MAX_DIGITS:
+        raise ModelError(f"A model file holds numbers of at most {MAX_DIGITS:,} digits. Save model.floating().")
     if denominator == 1:
         return numerator
     if decimals and Fraction(repr(numerator / denominator)) == Fraction(numerator, denominator):
