@@ -23,7 +23,7 @@ def load(path: PathLike) -> Any:
         raise ModelError(f"load takes a path, not an object of type {type(path).__name__}. For objects, use convert.")
     content = read_file(path)
     if is_family(content):
-        from hmmident.local.families import from_dict
+        from hmmident.local.families import family_from_dict
 
-        return from_dict(content)
+        return family_from_dict(content)
     return as_model(content)

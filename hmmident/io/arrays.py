@@ -124,5 +124,5 @@ def _mat_arrays(content: bytes) -> tuple[dict[str, Any], list[str]]:
     chosen, unused = _chosen(variables)
     for name in chosen.values():
         if not isinstance(variables[name], np.ndarray | list):
-            raise ModelError(f"{quoted(name)} is not a real matrix, a character array or a cell array of text")
+            raise ModelError(f"{quoted(name)} is damaged, or is neither a real matrix nor text")
     return {key: variables[name] for key, name in chosen.items()}, unused

@@ -71,6 +71,8 @@ def columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str
 def _first_data_row(path: PathLike, grid: Grid, kind: Observations) -> int:
     for k, row in enumerate(grid.rows[: MAX_HEADING_LINES + 1]):
         cells = [cell for cell in row[:50] if cell]
+        if kind.is_label(grid.separator.join(row)):
+            return k
         if any(cell.casefold() in _ROLES and not kind.is_one(cell) for cell in cells) and grid.separator != " ":
             if len(cells) > 1 and k + 1 < len(grid.rows):
                 return k + 1
@@ -99,7 +101,7 @@ def _has_split_cells(separator: str, rows: list[list[str]], kind: Observations, 
     """Whether each row is one observation with the separator in it: ``light rain``, or ``1,5``."""
     cut = [row for row in rows[:1000] if len(row) > 1]
     if kind.symbols:
-        return any(separator.join(row) in kind.symbols for row in cut)
+        return any(kind.is_label(separator.join(row)) for row in cut)
     decimals = all(len(row) == 2 and whole(row[0]) is not None and is_number(",".join(row)) for row in cut)
     return bool(cut) and decimal_commas and decimals and separator == "," and kind.coordinates == ("real",)
 

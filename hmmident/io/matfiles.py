@@ -42,7 +42,7 @@ Element = tuple[int, memoryview]
 
 def variables(content: bytes) -> dict[str, Any]:
     """Each variable, and each field of a struct: an array, a list of strings, or ``None`` for any other kind."""
-    if content.startswith((b"MATLAB 7.3", b"\x89HDF", b"# Created by Octave")):
+    if content.startswith((b"\x89HDF", b"# Created by Octave")) or content[124:128] == b"\x00\x02IM":
         raise ModelError("it is an HDF5 or text file. Save it with the option -v7")
     if content[126:128] not in (b"IM", b"MI"):
         raise ModelError("it is not a MATLAB file of version 5 to 7. Save it with the option -v7")
@@ -106,7 +106,13 @@ class _Reader:
         shape, name = self.numbers(next(parts))[:32].tolist(), bytes(next(parts)[1]).decode("latin-1")
         if flags & _COMPLEX or min(shape) <= 0 or math.prod(shape) > MAX_ENTRIES:
             return name, None
-        return name, self.value(kind, shape, parts, nested)
+        try:
+            return name, self.value(kind, shape, parts, nested)
+        except (ValueError, LookupError) as error:
+            if isinstance(error, ModelError):
+                raise
+            # A workspace may hold odd variables that the model does not need.
+            return name, None
 
     def value(self, kind: int, shape: list[int], parts: Iterator[Element], nested: int) -> Any:
         if kind in _NUMERIC or kind == _SPARSE:

@@ -153,9 +153,12 @@ def _vector(path: PathLike, size: int) -> tuple[list[str], Labels]:
         labels = table[0][extra:] if len(table) == 2 else None
         if len(table) <= 2 and extra in (0, 1) and not any(map(_is_fractional, (labels or []) + table[-1][:extra])):
             readings.append((table[-1][extra:], labels))
+    if len(rows) == size and all(len(row) == 2 and is_number(",".join(row)) for row in rows):
+        readings = [(cells, labels) for cells, labels in readings if len(set(labels or ())) == size]
+        readings.append(([".".join(row) for row in rows], None))
     if not readings:
         raise ModelError(
-            f"{path} must be one row or one column of {count(size, 'probability').replace('ys', 'ies')}, but has "
+            f"{path} must be one row or one column of {size} probabilities, but has "
             f"{count(len(rows), 'row')} of {count(len(rows[0]), 'cell')}."
         )
     return next((reading for reading in readings if _closes(reading[0])), readings[0])

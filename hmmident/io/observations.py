@@ -53,10 +53,14 @@ class Observations:
             return self.symbols[str(number)]
         if folded in MISSING:
             return None
-        hint = suggestion(cell, self.symbols) or f" Its symbols are {listing(map(quoted, self.symbols), 8)}."
+        raise BadCell(0, f"{quoted(cell)} is not a symbol of the model.")
+
+    def _hint(self, cell: str) -> str:
+        if not self.symbols:
+            return ""
         if whole(cell) == len(self.symbols) and list(self.symbols.values()) == list(range(len(self.symbols))):
-            hint = f" Its symbols count from 0; if the data count from 1, give the model the symbols 1 to {cell}."
-        raise BadCell(0, f"{quoted(cell)} is not a symbol of the model.{hint}")
+            return f" Its symbols count from 0; if the data count from 1, give the model the symbols 1 to {cell}."
+        return suggestion(cell, self.symbols) or f" Its symbols are {listing(map(quoted, self.symbols), 8)}."
 
     def _number(self, cell: str, coordinate: str) -> float:
         if (folded := cell.casefold()) in MISSING:
@@ -86,9 +90,12 @@ class Observations:
             try:
                 known[cell] = self.value(cell, channel)
             except BadCell as error:
-                raise BadCell(cells.index(cell), str(error)) from None
+                raise BadCell(cells.index(cell), f"{error}{self._hint(cell)}") from None
         values = list(map(known.__getitem__, cells))
         return np.array(values, dtype=float) if self.coordinates else values
+
+    def is_label(self, cell: str) -> bool:
+        return cell in self.symbols or cell.casefold() in self._folded
 
     def is_one(self, cell: str) -> bool:
         """Whether the cell is an observation, or a missing one."""

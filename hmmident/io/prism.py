@@ -1,5 +1,6 @@
 """The explicit models that PRISM exports: transitions in a ``.tra`` file, and labels in a ``.lab`` file."""
 
+import os
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -43,13 +44,14 @@ def read_prism(transitions: PathLike, labels: PathLike | None = None) -> HMM:
 
 
 def _beside(path: PathLike, suffix: str) -> Path:
+    if not os.path.isfile(path):
+        raise ModelError(f"Cannot read {path}: there is no such file.")
     path = Path(path)
     if path.suffix.lower() == suffix:
         return path
     for other in (path.with_suffix(suffix), path.with_suffix(suffix.upper())):
-        if other.exists():
+        if os.path.exists(other):
             return other
-    read_text(path)
     raise ModelError(f"{path} needs {path.with_suffix(suffix).name} beside it: use -exporttrans and -exportlabels.")
 
 
