@@ -1,6 +1,7 @@
 """Reading and writing whole files."""
 
 import os
+import unicodedata
 from pathlib import Path
 
 from hmmident.errors import ModelError
@@ -25,9 +26,9 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def read_text(path: PathLike) -> str:
-    """The text of a UTF-8 file, with or without a byte-order mark."""
+    """The text of a UTF-8 file, with or without a byte-order mark. Accents are composed, so that labels match."""
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return unicodedata.normalize("NFC", read_bytes(path).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise ModelError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
 

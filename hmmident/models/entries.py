@@ -24,7 +24,7 @@ _RATIO = re.compile(r"([+-]?[0-9]{1,4000}) ?(?:/ ?([1-9][0-9]{0,3999}))?")
 _DECIMAL = re.compile(rf"([+-]?{DECIMAL}) ?(%?)")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)? ?%?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-_NOT_NUMBERS = {"nan", "na", "inf", "infinity", "null", "none"}
+_NOT_NUMBERS = {"nan", "na", "n/a", "inf", "infinity", "null", "none"}
 _SHAPES = ("one entry", "a list of entries", "a list of rows", "a list of matrices, one for each symbol")
 
 

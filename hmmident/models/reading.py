@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,12 @@ from hmmident.models.writing import FORMAT
 _MATRICES = ("transition", "emission", "rates", "joint", "steps", "cohorts")
 _INHERITED = ("states", "symbols", "convention", "arithmetic", "resolution")
 KEYS = (*_MATRICES, "initial", "length", "values", "bounds", *_INHERITED, "format", "description", "$schema")
+
+_JSON_HINTS = {
+    r",\s*[]}]": " No comma may follow the last item.",
+    r"//|/\*|#|```": ' JSON has no comments or code fences; remarks go under the key "description".',
+    r"\S": ' Fractions and names go in double quotes: "1/3", "1-p".',
+}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -39,7 +46,7 @@ def read_json(path: PathLike, text: str | None = None) -> Any:
         return spec
     except json.JSONDecodeError as error:
         near = text[max(0, error.pos - 15) : error.pos + 15].strip()
-        hint = ' Fractions and names go in double quotes: "1/3", "1-p".' if near else ""
+        hint = next((hint for sign, hint in _JSON_HINTS.items() if re.search(sign, near)), "")
         place = f"line {error.lineno}, column {error.colno}"
         raise ModelError(f"{path} is not valid JSON: {error.msg} at {place}, near {quoted(near)}.{hint}") from None
     except RecursionError:
