@@ -9,7 +9,7 @@ import numpy as np
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.files import PathLike, read_text
 from hmmident.io.foreign import each_channel
-from hmmident.io.tables import index, split, whole, with_point
+from hmmident.io.tables import index, number, split, whole
 from hmmident.models import HMM
 from hmmident.models.chain import MAX_STATES
 from hmmident.results import listing
@@ -76,11 +76,7 @@ def _entries(
 
 
 def _probability(place: str, cell: str) -> float:
-    try:
-        value = float(with_point(cell))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value <= 1 + 1e-12:
+    if not 0 <= (value := number(cell)) <= 1 + 1e-12:
         raise ModelError(f"{place}: {quoted(cell)} is not a probability.")
     return min(value, 1.0)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.files import PathLike
 from hmmident.io.observations import Observations
-from hmmident.io.tables import Grid, counts_up, is_number, whole
+from hmmident.io.tables import REMARKS, Grid, counts_up, is_number, whole
 from hmmident.results import count, listing
 
 MAX_HEADING_LINES = 10
@@ -32,6 +32,7 @@ class Columns(NamedTuple):
     """The cells of the columns "sequence", "weight", "cohort" and "time", where there are such."""
     heading: list[int]
     """The lines that were taken as a title or header."""
+    separator: str = ","
 
 
 def columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str] | None, joined: bool) -> Columns:
@@ -50,7 +51,7 @@ def columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str
     if header is None:
         if wanted is not None:
             raise ModelError(f"{path} has no header, so it has no column {listing(map(quoted, wanted), 3)}.")
-        return Columns(_unindented(path, rows, width - kind.width), lines, None, {}, heading)
+        return Columns(_unindented(path, rows, width - kind.width), lines, None, {}, heading, grid.separator)
     if width > len(header):
         line = next(line for line, row in zip(lines, rows, strict=True) if len(row) == width)
         raise ModelError(f"{path}, line {line} has {count(width, 'cell')}, but the header has {len(header)}.")
@@ -65,7 +66,8 @@ def columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str
             raise ModelError(f"{path}: column {place + 1} has no name in the header.")
     rows = [row if len(row) == len(header) else row + [""] * (len(header) - len(row)) for row in rows]
     cells = {role: [row[place] for row in rows] for role, place in roles.items()}
-    return Columns([[row[place] for place in data] for row in rows], lines, [header[k] for k in data], cells, heading)
+    observed = [[row[place] for place in data] for row in rows]
+    return Columns(observed, lines, [header[k] for k in data], cells, heading, grid.separator)
 
 
 def _first_data_row(path: PathLike, grid: Grid, kind: Observations) -> int:
@@ -126,7 +128,9 @@ def _sorted(
     """The positions of the observations' columns, and of each column that has a role."""
     names = [name.casefold() for name in header]
     data = None if wanted is None else [_position(path, header, name) for name in wanted]
-    named = [k for k, name in enumerate(names) if name and not re.fullmatch(r"unnamed: \d+", name)]
+    named = [
+        k for k, name in enumerate(names) if name and name not in REMARKS and not re.fullmatch(r"unnamed: \d+", name)
+    ]
     roles: dict[str, int] = {}
     for k in named if len(named) > 1 else ():
         role = _ROLES.get(names[k])

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.files import PathLike, read_text
-from hmmident.io.tables import counts_up, is_number, split, whole, with_point
+from hmmident.io.tables import REMARKS, counts_up, is_number, split, whole, with_point
 from hmmident.models import HMM
 from hmmident.models.chain import is_transposed
 from hmmident.models.entries import check_size
@@ -46,7 +47,7 @@ def read_matrices(
     states = _first_named(moves.rows, moves.columns)
     size, known = len(moves.entries), states or moves.rows or moves.columns
     if len(moves.entries[0]) != size:
-        raise ModelError(f"{transition} must be square, but has {size} rows of {len(moves.entries[0])} entries.")
+        raise ModelError(f"{transition} must be square, but is {size} by {len(moves.entries[0])}.")
     matrix = _entries(moves.entries)[_order(transition, moves.rows, known, size)]
     matrix = matrix[:, _order(transition, moves.columns, known, size)]
     shown = _matrix(emission, _cells(emission, flip), size, known)
@@ -62,36 +63,54 @@ def read_matrices(
 
 
 def _cells(path: PathLike, flip: bool = False) -> Rows:
-    """The table without its title and its empty rows and columns, as rows of one length."""
+    """The table as rows of one length: its row labels first, without remarks and empty columns."""
+    rows, lines = _rectangle(path)
+    columns = [column for column in zip(*rows, strict=True) if any(column)]
+    for k, column in enumerate(columns):
+        corner = k == 0 and not any(map(_is_fractional, rows[0]))
+        if "" in column[corner:]:
+            line = lines[column.index("", corner)]
+            raise ModelError(f"{path}, line {line}: a cell is empty. Write 0 for zero, or * for an unknown.")
+    worded = [k for k, column in enumerate(columns) if not is_number(column[-1])]
+    if len(worded) == 1 and _is_prose(columns[worded[0]][1:]) and _is_header(rows[0]):
+        columns.insert(0, columns.pop(worded[0]))
+    return list(map(list, columns if flip else zip(*columns, strict=True)))
+
+
+def _rectangle(path: PathLike) -> tuple[Rows, list[int]]:
+    """The rows below the title, and their lines."""
     grid = split(path, read_text(path))
-    rows, lines = grid.rows, grid.lines
-    check_size(str(path), len(rows) * max(map(len, rows)))
-    filled = [sum(map(bool, row)) for row in rows]
-    start = 0
-    while start < len(rows) - 1 and _is_title(rows[start], filled[start], filled[-1]):
-        start += 1
-    rows, lines, width = rows[start:], lines[start:], len(rows[-1])
-    if len(rows) > 1 and len(rows[0]) == width - 1 and (counts_up(rows[0]) or not _closes(rows[0])):
-        rows[0] = ["", *rows[0]] if _is_header(rows[0]) or counts_up(rows[0]) else rows[0]
+    check_size(str(path), len(grid.rows) * max(map(len, grid.rows)))
+    filled = [sum(map(bool, row)) for row in grid.rows]
+    tabular = (k for k, row in enumerate(grid.rows[:-1]) if not _is_title(row, filled[k], filled[-1]))
+    start = next(tabular, len(filled) - 1)
+    rows, lines = grid.rows[start:], grid.lines[start:]
+    last = len(rows[0]) - 1
+    if last and rows[0][last].casefold() in REMARKS and _is_prose(cell for row in rows[1:] for cell in row[last:]):
+        rows = [row[:last] for row in rows]
+    width = len(rows[-1])
+    # R's write.table leaves out the corner.
+    if len(rows[0]) == width - 1 and (counts_up(rows[0]) or _is_header(rows[0])):
+        rows[0] = ["", *rows[0]]
     for row, line in zip(rows, lines, strict=True):
         if len(row) != width:
             raise ModelError(
                 f"{path}: line {line} has {count(len(row), 'cell')}, but line {lines[-1]} has {width}. The file must "
                 "hold one table, with 0 written out and with decimal commas only beside another separator."
             )
-    columns = [column for column in zip(*rows, strict=True) if any(column)]
-    for k, column in enumerate(columns):
-        if "" in column[k == 0 :]:
-            line = lines[column.index("", k == 0)]
-            raise ModelError(f"{path}, line {line}: a cell is empty. Write 0 for zero, or * for an unknown.")
-    return list(map(list, columns if flip else zip(*columns, strict=True)))
+    return rows, lines
+
+
+def _is_prose(cells: Iterable[str]) -> bool:
+    return not any(is_number(cell) or cell == "*" for cell in cells)
 
 
 def _is_title(row: list[str], filled: int, width: int) -> bool:
     first = next(filter(None, row))
     if is_number(first) or first == "*" or any(map(_is_fractional, row)):
         return False
-    return filled not in (width, width - 1) or (filled == 1 and bool(row[0]) and width > 1)
+    remarks = row[-1].casefold() in REMARKS
+    return abs(filled - width) > 1 or (filled == 1 and bool(row[0]) and width > 1) or (filled > width and not remarks)
 
 
 def _is_fractional(cell: str) -> bool:

@@ -1,19 +1,22 @@
 """What the cells of a data file mean for a model: symbols, numbers or missing values."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from hmmident.errors import ModelError, quoted, suggestion
-from hmmident.io.tables import is_number, whole, with_point
+from hmmident.io.tables import doubtful_thousands, folded, number, whole
 from hmmident.models import Model
 from hmmident.results import listing
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-"])
 
+_LIKE_A_NUMBER = re.compile(r"[-+(<>~.,]*\d|#\S|[-+]?inf$", re.IGNORECASE)
 _TRUTH = {"false": 0, "true": 1}
 
 
@@ -23,6 +26,15 @@ class BadCell(Exception):
     def __init__(self, position: int, reason: str) -> None:
         super().__init__(reason)
         self.position = position
+
+
+def check_thousands(cells: Sequence[str], separator: str) -> None:
+    if (position := doubtful_thousands(cells, separator)) is not None:
+        cell = cells[position]
+        readings = f"{number(cell):g} or {cell[:-4]}{cell[-3:]}"
+        raise BadCell(
+            position, f"{quoted(cell)} could be {readings}. Write decimal points and no thousands separators."
+        )
 
 
 class Observations:
@@ -36,8 +48,8 @@ class Observations:
         """Empty for symbols."""
         self.width = len(self.coordinates) or 1
         self.symbols = {str(label): label for chain in model.cohorts for label in chain.symbol_labels}
-        folded = Counter(map(str.casefold, self.symbols))
-        self._folded = {key: label for text, label in self.symbols.items() if folded[key := text.casefold()] == 1}
+        alike = Counter(map(folded, self.symbols))
+        self._folded = {key: label for text, label in self.symbols.items() if alike[key := folded(text)] == 1}
         self.lengths = {chain.length for chain in model.cohorts}
 
     def value(self, cell: str, channel: int = 0) -> Any:
@@ -47,11 +59,11 @@ class Observations:
     def _symbol(self, cell: str) -> Any:
         if cell in self.symbols:
             return self.symbols[cell]
-        if (folded := cell.casefold()) in self._folded:
-            return self._folded[folded]
-        if (number := _TRUTH.get(folded, whole(cell))) is not None and str(number) in self.symbols:
-            return self.symbols[str(number)]
-        if folded in MISSING:
+        if (text := folded(cell)) in self._folded:
+            return self._folded[text]
+        if (value := _TRUTH.get(text, whole(cell))) is not None and str(value) in self.symbols:
+            return self.symbols[str(value)]
+        if text in MISSING:
             return None
         raise BadCell(0, f"{quoted(cell)} is not a symbol of the model.")
 
@@ -63,28 +75,22 @@ class Observations:
         return suggestion(cell, self.symbols) or f" Its symbols are {listing(map(quoted, self.symbols), 8)}."
 
     def _number(self, cell: str, coordinate: str) -> float:
-        if (folded := cell.casefold()) in MISSING:
+        if (text := cell.casefold()) in MISSING:
             return math.nan
-        try:
-            value = float(_TRUTH.get(folded, with_point(cell)))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
+        if not math.isfinite(value := _TRUTH.get(text, number(cell))):
             raise BadCell(0, f"{quoted(cell)} is not a number. Write numbers plainly, and NA for a missing one.")
-        if coordinate == "count" and (value < 0 or not value.is_integer()):
-            raise BadCell(0, f"{quoted(cell)} is not a count: a whole number from 0, with no thousands separator.")
-        if coordinate == "count" and value and cell[-4:] in (",000", ".000") and len(cell) < 8:
-            raise BadCell(0, f"{quoted(cell)} could be {value:.0f} or {1000 * value:.0f}. Write one of those.")
+        if coordinate == "count" and (value < 0 or value % 1):
+            raise BadCell(0, f"{quoted(cell)} is not a count: a whole number from 0.")
         return value
 
-    def column(self, cells: Sequence[str], channel: int = 0) -> Any:
+    def column(self, cells: Sequence[str], separator: str, channel: int = 0) -> Any:
         """The values of many cells: a list of labels, or an array of floats."""
+        if self.coordinates:
+            check_thousands(cells, separator)
         if self.coordinates and self.coordinates[channel] == "real":
-            try:
+            with suppress(ValueError):
                 if not np.isinf(floats := np.array(cells, dtype=float)).any():
                     return floats
-            except ValueError:
-                pass
         known = dict.fromkeys(cells)
         for cell in known:
             try:
@@ -95,7 +101,7 @@ class Observations:
         return np.array(values, dtype=float) if self.coordinates else values
 
     def is_label(self, cell: str) -> bool:
-        return cell in self.symbols or cell.casefold() in self._folded
+        return cell in self.symbols or folded(cell) in self._folded
 
     def is_one(self, cell: str) -> bool:
         """Whether the cell is an observation, or a missing one."""
@@ -112,8 +118,9 @@ class Observations:
 
     def is_data(self, cell: str) -> bool:
         """Whether the cell is an observation, a run of them, or a likely slip for one."""
-        if is_number(cell) or self.is_one(cell) or self.is_run(cell):
+        if _LIKE_A_NUMBER.match(cell) or not cell.isprintable() or self.is_one(cell) or self.is_run(cell):
             return True
         if set(map(len, self.symbols)) == {1} and len(cell) > 8:
             return 4 * sum(letter in self._folded for letter in cell[:1000].casefold()) > 3 * len(cell[:1000])
-        return bool(suggestion(cell.casefold(), self._folded))
+        words = re.findall(r"[^\W\d]{3,}", text := folded(cell[:100]))
+        return bool(suggestion(text, self._folded)) or any(word in self._folded for word in words)

@@ -1,6 +1,7 @@
 """Data files for ``fit``."""
 
 import math
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, pairwise, zip_longest
@@ -13,8 +14,8 @@ from hmmident.files import PathLike, read_text
 from hmmident.io import convert
 from hmmident.io.columns import Columns
 from hmmident.io.columns import columns as sort_columns
-from hmmident.io.observations import BadCell, Observations
-from hmmident.io.tables import index, split, with_point
+from hmmident.io.observations import BadCell, Observations, check_thousands
+from hmmident.io.tables import index, number, split
 from hmmident.models import Model
 from hmmident.results import Block, Result, count, listing, result
 
@@ -130,7 +131,7 @@ def _layout(path: PathLike, table: Columns, kind: Observations) -> str:
 def _one_a_row(path: PathLike, table: Columns, kind: Observations) -> list[Any]:
     if kind.width > 1 or "time" in table.roles:
         raise ModelError(f"{path}: with several channels or with times, each line must be one observation.")
-    rows = [row[: len(row) - next((k for k, cell in enumerate(reversed(row)) if cell), 0)] for row in table.data]
+    rows = [row[: len(row) - next((k for k, cell in enumerate(reversed(row)) if cell), 0)] for row in _in_order(table)]
     if max(map(len, rows)) == 1 and set(map(len, kind.symbols)) == {1}:
         _check_leading_zeros(path, ["".join(row) for row in rows], kind)
         rows = [list("".join(row)) if len(row) != 1 or not kind.is_one(row[0]) else row for row in rows]
@@ -138,7 +139,7 @@ def _one_a_row(path: PathLike, table: Columns, kind: Observations) -> list[Any]:
         raise ModelError(f"{path}, line {table.lines[rows.index([])]}: the sequence is empty.")
     ends = [0, *accumulate(map(len, rows))]
     try:
-        values = kind.column(list(chain.from_iterable(rows)))
+        values = kind.column(list(chain.from_iterable(rows)), table.separator)
     except BadCell as error:
         hint = " Columns of weights, times or names need a header." * (table.names is None and len(rows) > 1)
         raise ModelError(f"{path}, line {table.lines[bisect_right(ends, error.position) - 1]}: {error}{hint}") from None
@@ -165,7 +166,7 @@ def _values(path: PathLike, table: Columns, kind: Observations) -> Any:
             "With a header, the option columns picks among them."
         )
     try:
-        values = [kind.column(cells, channel) for channel, cells in enumerate(channels)]
+        values = [kind.column(cells, table.separator, channel) for channel, cells in enumerate(channels)]
     except BadCell as error:
         raise ModelError(f"{path}, line {table.lines[error.position]}: {error}") from None
     return values[0] if kind.width == 1 else np.column_stack(values)
@@ -222,16 +223,23 @@ def _described(
 
 
 def _numbers(path: PathLike, table: Columns, role: str) -> list[float]:
-    numbers = []
-    for line, cell in zip(table.lines, table.roles[role], strict=True):
-        try:
-            number = float(with_point(cell))
-        except ValueError:
-            number = math.nan
-        if not 0 <= number < math.inf:
-            raise ModelError(f"{path}, line {line}: the {role} must be a plain number from 0 on, not {quoted(cell)}.")
-        numbers.append(number)
+    numbers = list(map(number, cells := table.roles[role]))
+    try:
+        check_thousands(cells, table.separator)
+        if (k := next((k for k, value in enumerate(numbers) if not 0 <= value < math.inf), None)) is not None:
+            raise BadCell(k, f"the {role} must be a plain number from 0 on, not {quoted(cells[k])}.")
+    except BadCell as error:
+        raise ModelError(f"{path}, line {table.lines[error.position]}: {error}") from None
     return numbers
+
+
+def _in_order(table: Columns) -> list[list[str]]:
+    """The rows, with columns such as y1, y2, y10 in the order of their numbers."""
+    parts = [re.fullmatch(r"(\D*)([0-9]{1,9})", name) for name in table.names or ()]
+    if not parts or not all(parts) or len({part[1] for part in parts if part}) > 1:
+        return table.data
+    order = np.argsort([int(part[2]) for part in parts if part], kind="stable").tolist()
+    return [[row[k] for k in order] for row in table.data]
 
 
 def _one_each(path: PathLike, table: Columns, role: str, values: list[Any], groups: list[list[int]]) -> list[Any]:

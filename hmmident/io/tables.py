@@ -2,13 +2,19 @@
 
 import csv
 import io
+import math
 import re
+import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from hmmident.algebra.parser import DECIMAL
 from hmmident.errors import ModelError, quoted
 from hmmident.files import PathLike
+
+REMARKS = frozenset(["remark", "remarks", "note", "notes", "comment", "comments"])
+"""Headers of columns that are passed over."""
 
 _SEPARATORS = ("\t", ";", "|", ",")
 _SAMPLED_LINES = 200
@@ -17,6 +23,7 @@ _COMMENT = re.compile(r'[ \t"]*#(?!N/A|NV|[A-Z/0]+[!?])')
 """A spreadsheet's #N/A and #DIV/0! are cells."""
 _NUMBER = re.compile(rf"[+-]?{DECIMAL}(?: ?%| ?/ ?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)? ?%?")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SPACED_NUMBERS = re.compile(r"(?:^|[ ,])[+-]?[0-9.]+ +[+-]?[0-9.]")
 _TYPESET = str.maketrans({"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-"})
 
@@ -60,6 +67,9 @@ def split(path: PathLike, text: str, *, comments: bool = True) -> Grid:
         raise error if isinstance(error, ModelError) else ModelError(f"{path} is not a table: {error}.") from None
     if not grid.rows:
         raise ModelError(f"{path} is empty.")
+    label, *sums = grid.rows[-1]
+    if label.casefold() in ("total", "totals", "sum") and any(map(is_number, sums)) and label not in grid.rows[0]:
+        raise ModelError(f"{path}, line {grid.lines[-1]} holds totals. Remove it.")
     return grid
 
 
@@ -87,10 +97,35 @@ def with_point(cell: str) -> str:
     return cell.replace(",", ".") if "," in cell and _DECIMAL_COMMA.fullmatch(cell) else cell
 
 
+def number(cell: str) -> float:
+    """The value of a decimal with a point or a comma; NaN for anything else."""
+    try:
+        return float(with_point(cell))
+    except ValueError:
+        return math.nan
+
+
 def whole(cell: str) -> int | None:
-    """The value of a cell such as ``3`` or ``3.0``."""
-    digits = re.fullmatch(r"([+-]?[0-9]{1,18})(?:[.,]0*)?", cell)
-    return int(digits[1]) if digits else None
+    """The value of a cell such as ``3``, ``3.0`` or ``3e+00``."""
+    value = number(cell)
+    return int(value) if abs(value) < 2**53 and value.is_integer() else None
+
+
+def doubtful_thousands(cells: Sequence[str], separator: str) -> int | None:
+    """The position of a cell such as ``1,250``, unless its column shows the mark to be a decimal one."""
+    for mark in ",.":
+        marked = (cell for cell in cells if mark in cell and cell != mark)
+        if (first := next(marked, None)) and all(map(_THOUSANDS.fullmatch, chain([first], marked))):
+            # A program that keeps three decimals keeps them in every cell; one that drops zeros would not write 1.250.
+            uneven = any(cell.isdecimal() for cell in cells)
+            if mark == "," or (uneven and (separator == ";" or any(x[-1] == "0" for x in cells if mark in x))):
+                return cells.index(first)
+    return None
+
+
+def folded(cell: str) -> str:
+    """A cell without its letter case and its typographic forms."""
+    return unicodedata.normalize("NFKC", cell).casefold()
 
 
 def index(place: str, what: str, cell: str, first: int, last: int) -> int:

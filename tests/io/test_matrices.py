@@ -45,6 +45,7 @@ def read(tmp_path):
         ("transition", "dry,wet\n0.9,0.1\n0.25,0.75"),
         ("emission", "state,a,b,c\nWet,0.125,0.375,0.5\nDry,0.5,0.5,0"),
         ("emission", "wet,0.125,0.375,0.5\ndry,0.5,0.5,0"),
+        ("emission", "a,b,state,c,Remarks\n0.125,0.375,wet,0.5,checked\n0.5,0.5,dry,0"),
         ("emission", "0.5,0.5,0\n0.125,0.375,0.5"),
         ("emission", '"","V1","V2","V3"\n"1",0.5,0.5,0\n"2",0.125,0.375,0.5'),
         ("emission", "1,2,3\n0.5,0.5,0\n0.125,0.375,0.5"),
