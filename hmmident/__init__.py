@@ -17,6 +17,7 @@ _HOMES = {
     "align": "equivalence.align",
     "builders": None,
     "compare": "equivalence.compare",
+    "conditions": "equivalence.conditions",
     "convert": "io",
     "divergence_rate": "local.divergence",
     "em": None,

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Context, Decimal
+from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
@@ -79,6 +81,8 @@ def plain(value: Any) -> Any:
         return value if math.isfinite(value) else str(value)
     if isinstance(value, complex):
         return {"re": plain(value.real), "im": plain(value.imag)}
+    if isinstance(value, Fraction):  # str() refuses integers of more than 4,300 digits
+        return "/".join(str(Decimal(part)) for part in value.as_integer_ratio()[: 1 + (value.denominator > 1)])
     if hasattr(value, "to_dict"):
         return value.to_dict()
     if isinstance(value, Mapping):
@@ -106,8 +110,15 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def shown(value: Any, digits: int = 6) -> str:
+    """A number for a report: a short fraction as it is, anything else to ``digits`` significant digits."""
+    if isinstance(value, Fraction) and value.denominator >= 10**9:
+        return f"{Context(digits).divide(value.numerator, value.denominator):g}"
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
 def _cell(value: object) -> str:
-    return printable(f"{value:.6g}" if isinstance(value, float) else str(value))
+    return printable(shown(value))
 
 
 def _text(block: Block) -> str:

@@ -2,11 +2,12 @@
 
 The lower bound comes from ``staircase.climb``. The upper bound is a subspace of that dimension which is invariant to
 within the errors of the data. A plain staircase multiplies noise at each level, which ruins it on sticky chains, so it
-is first tried where the span falls into small blocks: in the eigenspaces of an element of the algebra.
+is also tried where the span falls into small blocks: in the eigenspaces of an element of the algebra.
 """
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -29,14 +30,19 @@ class FloatSpan(NamedTuple):
     """How far the noise may have tilted the basis."""
 
 
-def float_span(generators: np.ndarray, start: np.ndarray, blocks: np.ndarray | None = None) -> FloatSpan:
-    """The span of a column and its images, from copies as in ``staircase``; ``blocks`` as in ``climb``, if known."""
+def float_span(
+    generators: np.ndarray, start: np.ndarray, blocks: np.ndarray | None = None, avoid: np.ndarray | None = None
+) -> FloatSpan:
+    """The span of a column and its images, from copies as in ``staircase``; ``blocks`` as in ``climb``, if known.
+
+    With ``avoid``, copies of a row, the span counts as decided only if that row annihilates it.
+    """
     best = FloatSpan(start[:0], False, math.inf)
     for attempt in _attempts(generators, start, blocks):
         if len(attempt.basis) == start.shape[1]:
-            return FloatSpan(np.eye(start.shape[1]), True, attempt.gap)
+            return FloatSpan(np.eye(start.shape[1]), avoid is None, attempt.gap)
         if len(attempt.basis) >= max(1, len(best.basis)):
-            basis, excess = _refined(generators, start, attempt.basis)
+            basis, excess = _refined(generators, start, 0 * start if avoid is None else avoid, attempt.basis)
             best = FloatSpan(basis, excess <= _SLACK, attempt.gap, max(_SLACK / attempt.gap, 64 * EPSILON))
             if best.decided:
                 break
@@ -46,16 +52,19 @@ def float_span(generators: np.ndarray, start: np.ndarray, blocks: np.ndarray | N
 def _attempts(generators: np.ndarray, start: np.ndarray, blocks: np.ndarray | None) -> Iterator[Climb]:
     if blocks is not None:
         yield climb(generators, start, blocks)
+    yield climb(generators, start, np.zeros(start.shape[1], dtype=int))
     rng = np.random.default_rng(0)
-    for attempt in range(3):
-        try:
+    for _ in range(3):
+        with suppress(np.linalg.LinAlgError, FloatingPointError):
             with np.errstate(all="raise", under="ignore"):
                 found = _in_eigenspaces(generators, start, rng)
             yield found
-        except (np.linalg.LinAlgError, FloatingPointError):
-            pass
-        if attempt == 0:
-            yield climb(generators, start, np.zeros(start.shape[1], dtype=int))
+
+
+def _decoupling(element: np.ndarray, vectors: np.ndarray, values: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """The X with which, to first order, ``vectors @ (I + X)`` takes ``element`` to block-diagonal form."""
+    local = np.linalg.solve(vectors, element @ vectors)
+    return np.where(apart, local, 0) / np.where(apart, values - values[:, None], 1)
 
 
 def _in_eigenspaces(generators: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> Climb:
@@ -67,22 +76,26 @@ def _in_eigenspaces(generators: np.ndarray, start: np.ndarray, rng: np.random.Ge
     while True:
         for label in np.flatnonzero(np.bincount(blocks) > 1):
             vectors[:, blocks == label] = np.linalg.qr(vectors[:, blocks == label])[0]
-        inverse = np.linalg.inv(vectors)
-        local = inverse @ element @ vectors
         apart = blocks[:, None] != blocks
-        # To first order, I + shift takes each copy of the element to block-diagonal form.
-        shift = np.where(apart, local, 0) / np.where(apart, values - values[:, None], 1)
-        reach = np.abs(shift).max(axis=0)
+        reach = np.abs(shift := _decoupling(element, vectors, values, apart)).max(axis=0)
         coupled = reach * reach.T > CLEAR_GAP**-2
         if not coupled.any():
             break
         blocks = components(coupled | ~apart)
+    # The eigenvectors of a defective eigenvalue span its space badly. That error is common to all copies, so their
+    # spread cannot show it: remove it, and put what is left of it into one copy.
+    for _ in range(4):
+        if np.abs(shift[0]).max() <= spread(shift).max():
+            break
+        vectors = vectors + vectors @ shift[0]
+        shift = _decoupling(element, vectors, values, apart)
+    shift[1] += 3 * shift[0]
     vectors = vectors + vectors @ shift
     inverse = np.linalg.inv(vectors)
     moved = inverse[:, None] @ generators @ vectors[:, None], (inverse @ start[:, :, None])[:, :, 0]
     # Rounding in the change of basis hits every entry, also those that the data's own errors leave at zero.
     reach = EPSILON * np.linalg.norm(inverse[0], axis=1)
-    moved[0][-1] += 8 * reach[:, None] * sizes[:, None, None] * np.exp(1j * rng.uniform(0, 7, moved[0].shape[1:])).real
+    moved[0][-1] += 8 * reach[:, None] * sizes[:, None, None] * rng.uniform(-1, 1, moved[0].shape[1:])
     moved[1][-1] += 8 * reach * np.abs(start[0]).max()
     found = climb(*moved, blocks)
     columns = np.linalg.qr(vectors[0] @ found.basis.T)[0]
@@ -90,43 +103,46 @@ def _in_eigenspaces(generators: np.ndarray, start: np.ndarray, rng: np.random.Ge
     return found._replace(basis=real[:, : len(found.basis)].T)
 
 
-def _refined(generators: np.ndarray, start: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
+def _refined(
+    generators: np.ndarray, start: np.ndarray, avoid: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Gauss-Newton towards an invariant subspace. Returns it, and its residual in units of the noise."""
-    size, count, best = start.shape[1], len(basis), (basis, math.inf)
-    matrices, errors = generators[0], spread(generators)
-    errors += 4 * EPSILON * np.abs(matrices).max(axis=(1, 2), keepdims=True)
-    start_error = spread(start) + 4 * EPSILON * np.abs(start[0]).max()
+    count, best = len(basis), (basis, math.inf)
+    errors = spread(generators) + 4 * EPSILON * np.abs(generators[0]).max(axis=(1, 2), keepdims=True)
+    scales = errors.max(axis=(1, 2)) + 1e-300
+    start_error, avoid_error = (spread(row) + 4 * EPSILON * np.abs(row[0]).max() + 1e-150 for row in (start, avoid))
     for _ in range(4):
         frame = np.linalg.qr(basis.T, mode="complete")[0]
         inside, outside = (frame[:, :count] ** 2).sum(axis=1), (frame[:, count:] ** 2).sum(axis=1)
-        scales = errors.max(axis=(1, 2)) + 1e-300
         noise = scales * np.sqrt(outside @ (errors / scales[:, None, None]) ** 2 @ inside) + 1e-300
-        moved = frame.T @ matrices @ frame / noise[:, None, None]
-        vector = start[0] @ frame / math.sqrt(outside @ start_error**2)
-        excess = max(np.linalg.norm(moved[:, count:, :count], axis=(1, 2)).max(), np.linalg.norm(vector[count:]))
-        if excess > 0.7 * best[1]:
+        moved = frame.T @ generators[0] @ frame / noise[:, None, None]
+        column = start[0] @ frame / math.sqrt(outside @ start_error**2)
+        row = avoid[0] @ frame / math.sqrt(inside @ avoid_error**2)
+        misses = (*moved[:, count:, :count], column[count:], row[:count])
+        if (excess := max(float(np.linalg.norm(miss)) for miss in misses)) > 0.7 * best[1]:
             break
-        best = frame[:, :count].T, float(excess)
-        if excess <= 1 or count == size:
+        best = frame[:, :count].T, excess
+        if excess <= 1:
             break
-        basis = (frame[:, :count] + frame[:, count:] @ _tilt(moved, vector, count)).T
+        basis = (frame[:, :count] + frame[:, count:] @ _tilt(moved, column, row, count)).T
     return best
 
 
-def _tilt(matrices: np.ndarray, vector: np.ndarray, count: int) -> np.ndarray:
-    """The least-squares X in ``X G11 - G22 X = G21`` and ``X v1 = v2``, by conjugate gradients."""
-    inner, outer, head = matrices[:, :count, :count], matrices[:, count:, count:], vector[:count]
+def _tilt(matrices: np.ndarray, column: np.ndarray, row: np.ndarray, count: int) -> np.ndarray:
+    """The least-squares X in ``X G11 - G22 X = G21``, ``X c1 = c2`` and ``r2 X = -r1``, by conjugate gradients."""
+    inner, outer, head, tail = matrices[:, :count, :count], matrices[:, count:, count:], column[:count], row[count:]
 
-    def adjoint(blocks: np.ndarray, column: np.ndarray) -> np.ndarray:
-        return (blocks @ inner.swapaxes(1, 2) - outer.swapaxes(1, 2) @ blocks).sum(axis=0) + np.outer(column, head)
+    def adjoint(blocks: np.ndarray, of_column: np.ndarray, of_row: np.ndarray) -> np.ndarray:
+        of_blocks = (blocks @ inner.swapaxes(1, 2) - outer.swapaxes(1, 2) @ blocks).sum(axis=0)
+        return of_blocks + np.outer(of_column, head) + np.outer(tail, of_row)
 
-    residual = adjoint(matrices[:, count:, :count], vector[count:])
+    residual = adjoint(matrices[:, count:, :count], column[count:], -row[:count])
     tilt, direction, norm = np.zeros_like(residual), residual, float((residual**2).sum())
     target = 1e-16 * norm
     for _ in range(min(3 * residual.size + 10, 300)):
         if norm <= target:
             break
-        image = adjoint(direction @ inner - outer @ direction, direction @ head)
+        image = adjoint(direction @ inner - outer @ direction, direction @ head, tail @ direction)
         step = norm / (direction * image).sum()
         tilt, residual = tilt + step * direction, residual - step * image
         previous, norm = norm, float((residual**2).sum())

@@ -8,6 +8,8 @@ import numpy as np
 from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.fields import Array
 from hmmident.algebra.linear import annihilator
+from hmmident.equivalence.certificates import Side
+from hmmident.equivalence.partitions import redirected
 from hmmident.equivalence.residues import FAILURE_PROBABILITY, chance_of_bad_prime, images, proved_spans
 from hmmident.models.system import System
 
@@ -34,6 +36,32 @@ def _length(dimensions: tuple[int, ...]) -> int:
     return dimensions.index(dimensions[-1])
 
 
+def exact_frame(system: System, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows Y and columns P with ``Y @ P = I`` such that the ``Y @ M[y] @ P`` are a minimal realization."""
+    identity = system.field.eye(system.size)
+    sides: list[Side] = ["observable", "reachable"]
+    rows, columns = identity, identity
+    while sides:
+        # After one side has cut the system down, the other is most often full, which one prime proves.
+        for space in proved_spans(system, tuple(sides), rng):
+            sides.remove(space.side)
+            if len(space.pivots) < system.size:
+                break
+        if len(space.pivots) == system.size:
+            break
+        if space.side == "observable":
+            rows, columns = rows[space.pivots], space.rows.T if columns is identity else columns @ space.rows.T
+            system = redirected(system, space.pivots, space.rows.T) if sides else system
+        else:
+            rows, columns = space.rows if rows is identity else space.rows @ rows, columns[:, space.pivots]
+            system = _on_reachable(system, space.rows, space.pivots) if sides else system
+    return rows, columns
+
+
+def _on_reachable(system: System, rows: Array, pivots: np.ndarray) -> System:
+    return System(system.field, system.start[pivots], system.forward(rows)[..., pivots], None, rows @ system.final)
+
+
 class ExactSpaces:
     """Dimensions and lengths come from random primes, within ``failure_probability``; bases are proved on demand."""
 
@@ -45,10 +73,7 @@ class ExactSpaces:
         found: list[Growth] = []
         self.failure_probability = 1.0
         for (image,) in images([system], rng):
-            try:
-                found.append(_growth(image))
-            except ZeroDivisionError:
-                continue
+            found.append(_growth(image))
             longest = max(len(dimensions) for growth in found for dimensions in growth)
             self.failure_probability = chance_of_bad_prime([system], longest) ** len(found)
             if self.failure_probability <= FAILURE_PROBABILITY:

@@ -6,10 +6,10 @@ import numpy as np
 
 from hmmident.algebra.chains import components, reachable, stationary_law
 from hmmident.algebra.float_span import FloatSpan, float_span
-from hmmident.algebra.floating import CLEAR_GAP, EPSILON, Reals, numerical_rank
+from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals, numerical_rank
 from hmmident.algebra.staircase import climb, spread
 from hmmident.equivalence.measured import Measured
-from hmmident.equivalence.partitions import indicators, lumped, lumping
+from hmmident.equivalence.partitions import first_members, indicators, lumped, lumping, redirected
 from hmmident.errors import ModelError
 from hmmident.models.system import System
 
@@ -52,14 +52,22 @@ def _emission_classes(copies: list[System]) -> tuple[np.ndarray, float] | None:
     return labels, float(ratios[labels[:, None] != labels].min(initial=values[-1] / noise))
 
 
-def _span(copies: list[System], reverse: bool) -> FloatSpan:
+def _span(copies: list[System], reverse: bool, avoid: np.ndarray | None) -> FloatSpan:
     size, classes = copies[0].size, _emission_classes(copies)
     if classes and classes[0].max() + 1 == size and (not reverse or _clearly_reached(copies)):
-        return FloatSpan(np.eye(size), True, classes[1])
+        return FloatSpan(np.eye(size), avoid is None, classes[1])
     generators, start, weights = _oriented(copies, reverse)
-    span = float_span(generators, start, classes and classes[0])
+    span = float_span(generators, start, classes and classes[0], None if avoid is None else avoid * weights)
     basis = np.linalg.qr((span.basis * weights).T)[0].T if reverse and len(span.basis) < size else span.basis
-    return span._replace(basis=basis)
+    return span._replace(basis=basis, decided=span.decided and (len(basis) == size or not _is_faint(copies)))
+
+
+def _is_faint(copies: list[System]) -> bool:
+    """Whether an entry is known well, yet too small to show in a residual, which then proves no redundancy."""
+    names = ("start", "matrices") if copies[0].emission is None else ("start", "matrices", "emission")
+    parts = (np.array([getattr(copy, name) for copy in copies]) for name in names)
+    pairs = ((part[0], spread(part)) for part in parts)
+    return any(((values > 1e6 * noise) & (values < CLEAR_GAP * noise.max())).any() for values, noise in pairs)
 
 
 def _clearly_reached(copies: list[System]) -> bool:
@@ -77,20 +85,20 @@ def _oriented(copies: list[System], reverse: bool) -> tuple[np.ndarray, np.ndarr
     return generators, np.array([copy.start for copy in copies]) / weights, weights
 
 
-def observable_span(copies: list[System], labels: np.ndarray) -> FloatSpan:
-    """O, given the labels of a lumping."""
+def observable_span(copies: list[System], labels: np.ndarray, avoid: np.ndarray | None = None) -> FloatSpan:
+    """O, given the labels of a lumping; ``avoid`` as in ``float_span``."""
     if labels.max() + 1 == len(labels):
-        return _span(copies, reverse=False)
-    span = _span([lumped(copy, labels) for copy in copies], reverse=False)
+        return _span(copies, False, avoid)
     blocks = indicators(labels).astype(float)
+    span = _span([lumped(copy, labels) for copy in copies], False, None if avoid is None else avoid @ blocks.T)
     if len(span.basis) == len(blocks):
         return span._replace(basis=blocks / np.sqrt(blocks.sum(axis=1, keepdims=True)))
     return span._replace(basis=np.linalg.qr((span.basis @ blocks).T)[0].T)
 
 
-def reachable_span(copies: list[System]) -> FloatSpan:
-    states = np.flatnonzero(reachable(copies[0].pattern, copies[0].start > 0))
-    span = _span([copy.restricted(states) for copy in copies], reverse=True)
+def reachable_span(copies: list[System], avoid: np.ndarray | None = None) -> FloatSpan:
+    states = copies[0].visited()
+    span = _span([copy.restricted(states) for copy in copies], True, None if avoid is None else avoid[:, states])
     basis = np.zeros((len(span.basis), copies[0].size))
     basis[:, states] = span.basis
     return span._replace(basis=basis)
@@ -112,33 +120,58 @@ class FloatSpaces:
         self.observable, self.reachable = futures.basis, pasts.basis
         self.observable_dimension, self.reachable_dimension = _dimension(futures), _dimension(pasts)
         self.gaps = {"observable": futures.gap, "reachable": pasts.gap}
-        self.order, self.gaps["order"] = self._order(measured, futures, pasts)
         noise = float(np.linalg.norm(measured.errors.transition, axis=1).max())
         self.tolerance = max(futures.error, pasts.error, noise)
         self.field = Reals(self.tolerance)
+        self._measured = measured
+        self.order, self.gaps["order"] = self._order(futures, pasts)
 
-    def _order(self, measured: Measured, futures: FloatSpan, pasts: FloatSpan) -> tuple[int | None, float]:
+    @cached_property
+    def _smaller(self) -> "tuple[FloatSpaces, np.ndarray, np.ndarray] | None":
+        """The system without unvisited states, or else lumped, and its frame: often minimal, and free of angles."""
+        kept, identity = self.system.visited(), np.eye(self.system.size)
+        shares = identity[:, kept]
+        if len(kept) == self.system.size:
+            kept, shares = first_members(self._labels), indicators(self._labels).T.astype(float)
+        if len(kept) == self.system.size:
+            return None
+        parts = (redirected(part, kept, shares) for part in (self.system, self._measured.errors))
+        return FloatSpaces(Measured(*parts)), identity[kept], shares
+
+    def _order(self, futures: FloatSpan, pasts: FloatSpan) -> tuple[int | None, float]:
         size, gap = self.system.size, min(futures.gap, pasts.gap)
         if len(futures.basis) == size or len(pasts.basis) == size:
             return _dimension(pasts if len(futures.basis) == size else futures), gap
-        # Drop and merge what the pattern and the lumping allow: that is often all, and needs no angles.
-        states = np.flatnonzero(reachable(self.system.pattern, self.system.start > 0))
-        if len(states) < size or self._labels.max() + 1 < size:
-            parts = (measured.system, measured.errors)
-            reduced = (part.restricted(states) if len(states) < size else lumped(part, self._labels) for part in parts)
-            smaller = FloatSpaces(Measured(*reduced))
-            return smaller.order, smaller.gaps["order"]
+        if self._smaller:
+            return self._smaller[0].order, self._smaller[0].gaps["order"]
         if not (futures.decided and pasts.decided):
             return None, gap
         angles = np.linalg.svd(pasts.basis @ futures.basis.T, compute_uv=False)
         rank = numerical_rank(angles, futures.error + pasts.error)
-        certain = len(pasts.basis) + len(futures.basis) - size
-        return (rank.most if rank.most == max(certain, 1) else rank.value), min(gap, rank.gap)
+        certain = max(1, len(pasts.basis) + len(futures.basis) - size)
+        return (certain if rank.most <= certain else rank.value), min(gap, rank.gap)
+
+    def frame(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows Y and columns P, ``Y @ P = I``, such that the ``Y @ M[y] @ P`` are minimal if the order is decided."""
+        size = self.system.size
+        if self._smaller and self._smaller[0].order == self.order:
+            smaller, rows, columns = self._smaller
+            inner_rows, inner_columns = smaller.frame()
+            return inner_rows @ rows, columns @ inner_columns
+        if self.order in (None, size):
+            return np.eye(size), np.eye(size)
+        if size in (len(self.reachable), len(self.observable)):
+            by_future = len(self.reachable) == size
+            rows, pivots = RR.rref(self.observable if by_future else self.reachable)
+            return (np.eye(size)[pivots], rows.T) if by_future else (rows, np.eye(size)[:, pivots])
+        left, values, right = np.linalg.svd(self.reachable @ self.observable.T)
+        kept = slice(self.order)
+        return left[:, kept].T @ self.reachable, self.observable.T @ right[kept].T / values[kept]
 
     @cached_property
     def kernel(self) -> np.ndarray:
         complement = np.linalg.qr(self.observable.T, mode="complete")[0][:, len(self.observable) :].T
-        return tidy(self.field.rref(complement)[0], self.tolerance) if len(complement) else complement
+        return tidy(RR.rref(complement)[0], self.tolerance) if len(complement) else complement
 
     def _length(self, dimension: int | None, reverse: bool, frame: np.ndarray | None = None) -> int | None:
         """The word length by which ``dimension`` directions stand clear of the noise."""

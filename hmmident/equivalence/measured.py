@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
 from hmmident.algebra.floating import EPSILON, RR
 from hmmident.algebra.staircase import spread
+from hmmident.errors import ModelError, quoted
 from hmmident.models.blocks import as_rows, from_rows
 from hmmident.models.precision import Precision
 from hmmident.models.system import System
@@ -14,9 +16,19 @@ from hmmident.models.system import System
 COMPUTED = Precision(128 * EPSILON)
 """Floats are results of computations, so none is trusted further than this."""
 
+_PARTS = ("initial", "matrices", "emission")
 _COPIES = 4
 _SPREAD_MARGIN = 8.0
 """Turns the spread of a few perturbed copies into a bound."""
+
+
+def precision_from(tolerance: float | None) -> Precision | None:
+    """The precision of each of two entries that count as equal when they lie within ``tolerance``."""
+    if tolerance is None:
+        return None
+    if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < 1:
+        raise ModelError(f"tolerance must be a number from 0 to below 1, not {quoted(tolerance)}.")
+    return Precision(float(tolerance) / 2, float(tolerance) / 2)
 
 
 def row_errors(values: np.ndarray, precision: Precision, zeros: bool) -> np.ndarray:
@@ -39,6 +51,19 @@ class Measured:
         parts = (system.initial, system.matrices, system.emission)
         initial, matrices, emission = (None if part is None else row_errors(part, precision, zeros) for part in parts)
         return cls(system, System(RR, initial, matrices, emission, system.final))
+
+    def restricted(self, states: np.ndarray) -> "Measured":
+        system = self.system.restricted(states)
+        return self if system is self.system else Measured(system, self.errors.restricted(states))
+
+    def may_leave(self, states: np.ndarray) -> bool:
+        """Whether the errors would let the chain be outside ``states``."""
+        return bool(np.delete(self.errors.transition[states], states, axis=1).any())
+
+    def with_structural_zeros(self) -> "Measured":
+        pairs = ((getattr(self.system, name), getattr(self.errors, name)) for name in _PARTS)
+        errors = (None if values is None else np.where(values > 0, error, 0) for values, error in pairs)
+        return Measured(self.system, replace(self.errors, **dict(zip(_PARTS, errors, strict=True))))
 
     def _shifted(self, sign: int) -> System:
         system, errors = self.system, self.errors
@@ -66,8 +91,7 @@ class Measured:
             rows = as_rows(np.abs(values + errors * (noise + np.copysign(0.5, noise))))
             return from_rows(rows / rows.sum(axis=1, keepdims=True), values.shape)
 
-        names = ("initial", "matrices", "emission")
-        draws = ({n: drawn(getattr(self.system, n), getattr(self.errors, n)) for n in names} for _ in range(_COPIES))
+        draws = ({n: drawn(getattr(self.system, n), getattr(self.errors, n)) for n in _PARTS} for _ in range(_COPIES))
         return [self.system, *(replace(self.system, **parts) for parts in draws)]
 
     @cached_property

@@ -1,60 +1,56 @@
 """Exact systems modulo random primes, and the proof of what is found there."""
 
 import math
-from collections.abc import Iterator
-from itertools import cycle
-from typing import Any, Literal, NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from hmmident.algebra import integers
-from hmmident.algebra.fields import Array
+from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.lifting import Lift
 from hmmident.algebra.modular import PRIME_BITS, PRIME_COUNT, Modular, ModularArray
 from hmmident.algebra.rational import QQ, RationalArray
 from hmmident.algebra.span import InvariantSpan
+from hmmident.equivalence.certificates import DirectSum, Side, Subspace, is_invariant
 from hmmident.models.blocks import as_rows
 from hmmident.models.system import System
 
 FAILURE_PROBABILITY = 1e-12
 
-Side = Literal["observable", "reachable"]
 
+def residues_of(field: Field, rng: np.random.Generator) -> Callable[[Array], ModularArray]:
+    """A map from arrays over ``field`` to residues modulo one random prime.
 
-class Subspace(NamedTuple):
-    """Rows that are the identity on the columns ``pivots``, and span O or R."""
+    Floats count with their exact binary values, and parameters take random ones.
+    """
+    target = Modular.random(rng)
+    point = rng.integers(target.prime, size=len(getattr(field, "generators", ())) or 1).tolist()
 
-    side: Side
-    rows: Array
-    pivots: np.ndarray
-
-
-def images(systems: list[System], rng: np.random.Generator) -> Iterator[list[System]]:
-    """The systems modulo one random prime after another; any parameters take random values, the same in all."""
-    while True:
-        field = Modular.random(rng)
-        point = rng.integers(field.prime, size=len(getattr(systems[0].field, "generators", ())) or 1).tolist()
-        try:
-            reduced = [_image(system, field, point) for system in systems]
-        except ZeroDivisionError:
-            continue
-        yield reduced
-
-
-def _image(system: System, field: Modular, point: list[int]) -> System:
-    def residues(array: Any) -> Any:
-        if array is None or isinstance(array, RationalArray):
-            return array if array is None else field.array(array)
+    def residues(array: Array) -> ModularArray:
+        if isinstance(array, RationalArray):
+            return target.array(array)
         if array.dtype == float:
             mantissas, exponents = np.frexp(array)
             distinct, places = np.unique(exponents, return_inverse=True)
-            powers = np.array([pow(2, int(exponent) - 53, field.prime) for exponent in distinct])
-            return field.array(np.ldexp(mantissas, 53).astype(np.int64)) * powers[places].reshape(array.shape)
-        pairs = [[int(part(*point)) % field.prime for part in (x.numerator, x.denominator)] for x in array.flat]
-        above, below = (ModularArray(part.reshape(array.shape), field) for part in np.array(pairs).T)
+            powers = np.array([pow(2, int(exponent) - 53, target.prime) for exponent in distinct])
+            return target.array(np.ldexp(mantissas, 53).astype(np.int64)) * powers[places].reshape(array.shape)
+        pairs = [[int(part(*point)) % target.prime for part in (x.numerator, x.denominator)] for x in array.flat]
+        above, below = (target.array(part.reshape(array.shape)) for part in np.array(pairs).T)
         return above / below
 
-    return System(field, *map(residues, (system.initial, system.matrices, system.emission, system.final)))
+    return residues
+
+
+def images(systems: list[System], rng: np.random.Generator) -> Iterator[list[System]]:
+    """The systems modulo one random prime after another, with the same values for their parameters."""
+    while True:
+        reduce = residues_of(systems[0].field, rng)
+        with suppress(ZeroDivisionError):  # the prime divides a denominator
+            parts = [(system.initial, system.matrices, system.emission, system.final) for system in systems]
+            arrays = [[None if part is None else reduce(part) for part in own] for own in parts]
+            yield [System(own[1].field, *own) for own in arrays]  # type: ignore[union-attr]
 
 
 def chance_of_bad_prime(systems: list[System], length: int) -> float:
@@ -79,48 +75,46 @@ def chance_of_bad_prime(systems: list[System], length: int) -> float:
     )
 
 
-def span_of(system: System, side: Side) -> InvariantSpan:
-    return system.observable() if side == "observable" else system.reachable()
+def span_of(system: System | DirectSum, side: Side) -> InvariantSpan:
+    first, act = (system.final, system.backward) if side == "observable" else (system.start, system.forward)
+    return InvariantSpan(system.field, first[None], act, system.letters)
 
 
-def contains(space: Subspace, rows: Array, field: Any) -> bool:
-    free = np.delete(np.arange(rows.shape[1]), space.pivots)
-    return bool(np.all(rows[:, free] == rows[:, space.pivots] @ space.rows[:, free]))
+class Prover:
+    """Turns spans found modulo primes into spans over the system's own field.
+
+    A dimension modulo a prime is a lower bound, so a lifted subspace that is invariant is the span itself.
+    """
+
+    def __init__(self, system: System | DirectSum) -> None:
+        self.system, self._lift = system, Lift()
+
+    def offer(self, side: Side, span: InvariantSpan) -> Subspace | None:
+        """Take in the span modulo one more prime, and return it over the field if that now succeeds."""
+        field, echelon = self.system.field, span.complete().echelon
+        if not len(echelon.free):
+            return Subspace(side, field.eye(len(echelon)), np.arange(len(echelon)))
+        rows, pivots = echelon.rref()
+        if (guess := self._lift.add(rows, (side, pivots.tobytes()))) is None:
+            return None
+        space = Subspace(side, field.array(guess), pivots)
+        return space if is_invariant(self.system, space) else None
 
 
-def is_invariant(system: System, space: Subspace) -> bool:
-    """Whether the subspace holds the final column, or the start, and is mapped into itself by every letter."""
-    observable = space.side == "observable"
-    act, batch = system.backward if observable else system.forward, max(1, (1 << 21) // space.rows.size)
-    moved = (act(space.rows, slice(first, first + batch)) for first in range(0, system.letters, batch))
-    if not all(contains(space, rows.reshape(-1, system.size), system.field) for rows in moved):
-        return False
-    return contains(space, (system.final if observable else system.start)[None], system.field)
+def symbolic_span(system: System | DirectSum, side: Side) -> Subspace:
+    """A span that depends on the parameters, by elimination over rational functions."""
+    return Subspace(side, *span_of(system, side).complete().echelon.rref())
 
 
 def proved_spans(system: System, sides: tuple[Side, ...], rng: np.random.Generator) -> Iterator[Subspace]:
-    """O and R over the system's own field, each as soon as it is proved.
-
-    A dimension modulo a prime is a lower bound, so a lifted subspace that passes ``is_invariant`` is the span itself.
-    One side may need many primes where the other needs one, so the sides take turns.
-    """
-    lifts = {side: Lift() for side in sides}
-    for side, (image,) in zip(cycle(sides), images([system], rng), strict=False):
-        if side not in lifts:
+    """O and R, each as soon as it is proved. One may need many primes where the other needs one, so they take turns."""
+    prover, pending = Prover(system), deque(sides)
+    for (image,) in images([system], rng):
+        side = pending.popleft()
+        space = prover.offer(side, span_of(image, side))
+        if space is None and system.field is QQ:
+            pending.append(side)
             continue
-        try:
-            echelon = span_of(image, side).complete().echelon
-        except ZeroDivisionError:
-            continue
-        rows, pivots = echelon.rref()
-        guess = lifts[side].add(rows, pivots.tobytes()) if len(echelon.free) else QQ.eye(system.size)
-        space = None if guess is None else Subspace(side, system.field.array(guess), pivots)
-        if space is not None and len(echelon.free) and not is_invariant(system, space):
-            space = None
-        if space is None and system.field is not QQ:
-            space = Subspace(side, *span_of(system, side).complete().echelon.rref())
-        if space is not None:
-            del lifts[side]
-            yield space
-            if not lifts:
-                return
+        yield space or symbolic_span(system, side)
+        if not pending:
+            return

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hmmident.algebra.chains import stationary_law
+from hmmident.algebra.chains import closed_classes, reachable, stationary_law
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.span import InvariantSpan
 
@@ -96,6 +96,14 @@ class System:
             return self
         initial, emission = (None if array is None else array[states] for array in (self.initial, self.emission))
         return System(self.field, initial, self.matrices[..., states, :][..., states], emission, self.final[states])
+
+    def visited(self) -> np.ndarray:
+        """The states that the chain can be in."""
+        if self.pattern.all():
+            return np.arange(self.size)
+        if self.initial is None:
+            return closed_classes(self.pattern)[0]
+        return np.flatnonzero(reachable(self.pattern, np.asarray(self.initial != 0, dtype=bool)))
 
     @cached_property
     def pattern(self) -> np.ndarray:

@@ -19,6 +19,7 @@ from hmmident.models.model import public
 MISSING, NEVER = -1, -2
 """Letter codes for a symbol that was not seen, and for one that the model cannot emit."""
 
+MAX_DELAY = 10**30
 MAX_EXACT_DELAY = 10_000
 
 
@@ -32,7 +33,7 @@ class Word(tuple[Any, ...]):
 
 def encode(labels: Labels | None, letters: int, word: Any) -> list[int]:
     """The position of each symbol of ``word`` in an alphabet."""
-    if isinstance(word, Word) and word.positions is not None and labels is None:
+    if isinstance(word, Word) and word.positions is not None:
         return [position if position < letters else NEVER for position in word.positions]
     codes = {str(label): position for position, label in enumerate(labels or range(letters))}
     if labels and not any(text.lstrip("-").isdecimal() for text in codes):
@@ -167,7 +168,7 @@ def probability(model: Chain, word: Any, delay: int, times: Sequence[float] | No
     if chain.continuous_time or not field.exact or (laws and (field is not QQ or not all(map(is_finite, laws)))):
         mantissa, scale = _scaled_probability(model, word, delay, times)
         return mantissa * math.exp(scale) if scale < 709 else math.inf
-    delay = whole_number("delay", delay, 0, 2**62)
+    delay = whole_number("delay", delay, 0, MAX_DELAY)
     factors = list(_factors(chain, field, word, delay, times))
     # From the right, so that the start, whose exact entries may be very long, is met once.
     column = field.ones(chain.size)
@@ -184,7 +185,7 @@ def log_probability(model: Chain, word: Any, delay: int, times: Sequence[float] 
 
 def _scaled_probability(model: Chain, word: Any, delay: int, times: Sequence[float] | None) -> tuple[float, float]:
     """The probability as ``mantissa * exp(scale)``. The scale stays 0 unless the mantissa would underflow."""
-    chain, delay = model.require_values("This probability"), whole_number("delay", delay, 0, 2**62)
+    chain, delay = model.require_values("This probability"), whole_number("delay", delay, 0, MAX_DELAY)
     factors = list(_factors(chain, RR, word, delay, times))
     row, scale = _delayed(chain, RR, delay), 0.0
     for weights, matrix in factors:

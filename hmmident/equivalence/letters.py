@@ -1,0 +1,183 @@
+"""Emission laws as rows over a few letters, with the same linear relations as the laws themselves.
+
+A law is a sum of terms, each a product over the coordinates of an observation. Distinct normal, exponential and
+Poisson factors are linearly independent, so each distinct combination of them is a letter. Finite factors need not be
+independent: for those, events on a few coordinates are chosen one coordinate at a time, never all 2^marks words.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmmident.algebra.echelon import Echelon
+from hmmident.algebra.fields import Array, Field
+from hmmident.equivalence.measured import COMPUTED
+from hmmident.equivalence.partitions import indicators, split
+from hmmident.equivalence.residues import residues_of
+from hmmident.errors import ModelError
+from hmmident.models.blocks import Block
+from hmmident.models.densities import largest_count
+from hmmident.models.laws import FINITE, Law
+from hmmident.models.precision import Precision
+
+MAX_TERMS = 5000
+MAX_SUPPORT = 2000
+"""The largest count of a finite law, unless all laws of its coordinate are binomial with the same n."""
+
+
+class _Term(NamedTuple):
+    weights: tuple[tuple[Block, int], ...]
+    factors: tuple[Law, ...]
+
+
+def _count(law: Law) -> int:
+    counts = map(_count, law.parts)
+    return sum(counts) if law.family == "mixture" else math.prod(counts)
+
+
+def _terms(law: Law) -> Iterator[_Term]:
+    if law.family == "mixture":
+        for k, part in enumerate(law.parts):
+            yield from (_Term(((law.parameters["weights"], k), *t.weights), t.factors) for t in _terms(part))
+    elif law.family == "independent":
+        for parts in product(*(list(_terms(part)) for part in law.parts)):
+            yield _Term(sum((part.weights for part in parts), ()), sum((part.factors for part in parts), ()))
+    else:
+        yield _Term((), (law,))
+
+
+class _Reader:
+    """Reads one model's blocks over a field: as they are, or with ``raised`` at the high end of their errors."""
+
+    def __init__(self, field: Field, precision: Precision, raised: bool) -> None:
+        self.field, self._precision, self._raised = field, precision.coarser(COMPUTED), raised
+
+    def __call__(self, block: Block, complement: bool = False) -> Array:
+        values = block.array(self.field).reshape(-1)
+        shown = 1 - values if complement else values
+        if not self._raised:
+            return shown
+        errors = self._precision.error(values)
+        return shown + errors + (values * errors.sum() if block.kind == "probabilities" else 0)
+
+
+def _atom(term: _Term, read: _Reader) -> tuple[tuple[str, ...], Array]:
+    """The families of a term's coordinates, and the parameters of the infinite ones; all normals as one."""
+    field, families, numbers, normals = read.field, [], [read.field.zeros(1)], []
+    for law in term.factors:
+        is_normal = law.family.endswith("normal")
+        families += ["finite" if law.family in FINITE else "normal" if is_normal else law.family] * len(law.coordinates)
+        if is_normal:
+            numbers.append(read(law.parameters["mean"]))
+            spread = read(law.parameters.get("covariance") or law.parameters["sd"])
+            normals.append(spread * spread if law.family == "normal" else spread)
+        elif law.family not in FINITE:
+            numbers.append(read(law.parameters["rate"]))
+    size, first = families.count("normal"), 0
+    covariance = field.zeros((size, size))
+    for entries in normals:
+        span = slice(first, first := first + math.isqrt(len(entries)))
+        covariance[span, span] = entries.reshape(span.stop - span.start, -1)
+    return tuple(families), np.concatenate([*numbers, covariance.ravel()])
+
+
+def _atom_labels(atoms: list[tuple[tuple[str, ...], Array]], raised: list[Any], reduce: Any) -> np.ndarray:
+    kinds = {families: k for k, families in enumerate(dict.fromkeys(families for families, _ in atoms))}
+    width = max(len(numbers) for _, numbers in atoms)
+    values = np.zeros((len(atoms), width), dtype=float if raised else np.int64)
+    errors = np.zeros_like(values)
+    for k, (_, numbers) in enumerate(atoms):
+        values[k, : len(numbers)] = numbers if raised else reduce(numbers).residues
+        errors[k, : len(numbers)] = raised[k][1] - numbers if raised else 0
+    return split(np.array([kinds[families] for families, _ in atoms]), values, errors)
+
+
+def _powers(base: Array, count: int, field: Field) -> Array:
+    powers = [field.ones(1)]
+    for _ in range(count):
+        powers.append(powers[-1] * base)
+    return np.concatenate(powers)
+
+
+def _events(laws: list[Law | None], readers: list[_Reader]) -> Array:
+    """For the finite laws of one coordinate, a row each: values in [0, 1] of linear functionals that, with the total
+    mass, tell their combinations apart."""
+    field, present = readers[0].field, [law for law in laws if law]
+    sizes = [int(largest_count(law)) for law in present]
+    one_binomial = len(set(sizes)) == 1 and all(law.family != "categorical" for law in present)
+    width = min(sizes[0], len(laws)) if one_binomial else max(sizes) + 1
+    if width > MAX_SUPPORT and not one_binomial:
+        raise ModelError(f"Finite laws of different sizes can be compared for counts up to {MAX_SUPPORT:,}.")
+    table = field.zeros((len(laws), width))
+    for k, (law, read) in enumerate(zip(laws, readers, strict=True)):
+        if law is None:
+            continue
+        if law.family == "categorical":
+            row = read(law.parameters["probabilities"])
+        elif one_binomial:
+            row = _powers(read(law.parameters["p"]), width, field)[1:]  # scaled factorial moments
+        else:
+            row, (success, failure) = field.ones(1), (read(law.parameters["p"], flag) for flag in (False, True))
+            for _ in range(law.trials):
+                row = np.concatenate([row * failure, field.zeros(1)]) + np.concatenate([field.zeros(1), row * success])
+        table[k, : len(row)] = row
+    return table
+
+
+def _by_coordinate(term: _Term) -> list[Law | None]:
+    return [law if law.family in FINITE else None for law in term.factors for _ in law.coordinates]
+
+
+def letter_table(
+    laws: Sequence[Law], precisions: Sequence[Precision], field: Field, every_letter: bool, rng: np.random.Generator
+) -> tuple[Array, np.ndarray | None]:
+    """A stochastic row for each law and, in floating point, its errors. ``precisions`` has one entry for each law.
+
+    ``every_letter`` keeps the events that are redundant at generic values of the parameters.
+    """
+    if len({law.coordinates for law in laws}) > 1:
+        raise ModelError("The models emit different kinds of observation, so they cannot be the same process.")
+    if sum(map(_count, laws)) > MAX_TERMS:
+        raise ModelError(f"The emission laws have more than {MAX_TERMS:,} mixture components in all.")
+    owners, terms = zip(*((k, term) for k, law in enumerate(laws) for term in _terms(law)), strict=True)
+    views = [[_Reader(field, precisions[k], raised) for k in owners] for raised in (False, True)[: 2 - field.exact]]
+    reduce = residues_of(field, rng)
+    atoms = [[_atom(term, read) for term, read in zip(terms, view, strict=True)] for view in views]
+    labels = _atom_labels(atoms[0], [] if field.exact else atoms[1], reduce)
+    basis = [field.array(indicators(labels)) for _ in views]
+    letters = [[rows] for rows in basis]
+    echelon = Echelon(reduce(basis[0]).field, len(terms))
+    echelon.extend(reduce(basis[0]))
+    for finite in zip(*map(_by_coordinate, terms), strict=True):
+        if any(finite):
+            events = [_events(list(finite), view).T for view in views]
+            new = [(rows[:, None] * event).reshape(-1, len(terms)) for rows, event in zip(basis, events, strict=True)]
+            chosen = np.arange(len(new[0])) if every_letter else echelon.extend(reduce(new[0]))
+            if len(chosen) > MAX_TERMS:
+                raise ModelError("The emission laws have too many channels for conditions on their parameters.")
+            basis = [np.concatenate([rows, more[chosen]]) for rows, more in zip(basis, new, strict=True)]
+            # Rounding makes floats look independent, so there the events that were not chosen are kept as well.
+            for kept, more in zip(letters, new, strict=True):
+                kept.append(more[chosen] if field.exact else more)
+    owned = field.array(indicators(np.array(owners)))
+    tables = [
+        (owned * _weights(terms, view)) @ np.concatenate(kept).T / (2 * sum(map(len, kept)))
+        for kept, view in zip(letters, views, strict=True)
+    ]
+    table = np.concatenate([tables[0], 1 - tables[0].sum(axis=1)[:, None]], axis=1)
+    if field.exact:
+        return table, None
+    errors = tables[1] - tables[0]
+    return table, np.column_stack([errors, errors.sum(axis=1)]) + COMPUTED.relative * table
+
+
+def _weights(terms: Sequence[_Term], readers: list[_Reader]) -> Array:
+    one = readers[0].field.ones(1)
+    products = (
+        math.prod((read(block)[k : k + 1] for block, k in term.weights), start=one)
+        for term, read in zip(terms, readers, strict=True)
+    )
+    return np.concatenate(list(products))

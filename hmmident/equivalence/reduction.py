@@ -1,0 +1,209 @@
+"""Dropping and merging redundant states, so that what is left is still a hidden Markov model."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from hmmident.algebra.fields import Array, Field
+from hmmident.algebra.floating import RR
+from hmmident.algebra.linear import annihilator, nullspace, rank
+from hmmident.algebra.rational import QQ
+from hmmident.equivalence.cones import extreme_rays
+from hmmident.equivalence.editing import Draft
+from hmmident.equivalence.evidence import Evidence
+from hmmident.equivalence.exact_spaces import ExactSpaces, exact_frame
+from hmmident.equivalence.float_spaces import FloatSpaces
+from hmmident.equivalence.pairs import linearize
+from hmmident.equivalence.partitions import by_emission, first_members, indicators, lumping
+from hmmident.equivalence.residues import images, proved_spans
+from hmmident.equivalence.spaces import Spaces
+from hmmident.models.chain import Chain
+from hmmident.models.keys import Labels
+from hmmident.models.precision import Precision
+from hmmident.results import listing, shown
+
+
+class Fault(NamedTuple):
+    """Why some states are not needed. Each fault speaks of the model that is left after those before it."""
+
+    kind: Literal["unvisited", "same future", "mixed future", "same past", "mixed past"]
+    states: Labels
+    """For a mixture, the redundant state and then its ingredients."""
+    weights: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        if self.kind == "unvisited":
+            many = len(self.states) > 1
+            return f"State{'s' * many} {listing(self.states)} {'are' if many else 'is'} never visited."
+        if self.kind == "same future":
+            return f"States {listing(self.states)} have the same future."
+        if self.kind == "same past":
+            return f"States {listing(self.states)} have the same past: no sequence changes the odds between them."
+        parts = listing(f"{shown(w, 4)} of state {s}" for w, s in zip(self.weights, self.states[1:], strict=True))
+        if self.kind == "mixed future":
+            return f"The future of state {self.states[0]} is a mixture: {parts}."
+        return f"After any sequence, the probability of state {self.states[0]} is {parts}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, "states": list(self.states), "text": str(self)}
+
+
+class Analysis:
+    """A chain without values, with its linear system and that system's spaces."""
+
+    def __init__(self, chain: Chain, precision: Precision | None, rng: np.random.Generator) -> None:
+        self.chain, self.precision, self.rng = chain, precision, rng
+        self.horizon = chain.length if chain.time_varying else None
+        self.linear = linearize([chain], chain.field, horizon=self.horizon, precision=precision, rng=rng)
+        (self.system,), self.field = self.linear.systems, chain.field
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        return ExactSpaces(self.system, self.rng) if self.field.exact else FloatSpaces(*self.linear.measured())
+
+    @cached_property
+    def frame(self) -> tuple[Array, Array]:
+        return exact_frame(self.system, self.rng) if self.field.exact else self.spaces.frame()  # type: ignore[union-attr]
+
+    @cached_property
+    def order(self) -> int | None:
+        """For a chain with steps: the most dimensions that it needs at any one time."""
+        if self.horizon is None:
+            return len(self.frame[0]) if self.field is QQ else self.spaces.order
+        if None in (self.spaces.reachable_dimension, self.spaces.observable_dimension):
+            return None
+        pasts, futures = (self.by_time(basis) for basis in (self.spaces.reachable, self.spaces.observable))
+        return max(rank(self.spaces.field, pasts[:, t] @ futures[:, t].T) for t in range(self.horizon))
+
+    def by_time(self, rows: Array) -> Array:
+        """Rows over the system's states, with axes for the time and the chain's state."""
+        size = self.chain.size
+        return rows[:, : size * (self.horizon or 1)].reshape(len(rows), -1, size)
+
+    def over_states(self, rows: Array) -> Array:
+        return self.by_time(rows).reshape(-1, self.chain.size)
+
+
+Reduced = tuple[Draft | None, list[Fault]]
+
+
+def _without_unvisited(analysis: Analysis, draft: Draft) -> Iterator[Reduced]:
+    visited = np.isin(np.arange(analysis.system.size), analysis.system.visited())
+    kept = np.flatnonzero(analysis.over_states(visited[None]).any(axis=0))
+    if len(kept) < analysis.chain.size:
+        # With steps, a state may lead to a dropped one at a time when it is not visited itself: any target will do.
+        targets = np.zeros(analysis.chain.size, dtype=int)
+        targets[kept] = np.arange(len(kept))
+        dropped = tuple(draft.states[k] for k in np.delete(np.arange(len(targets)), kept))
+        yield draft.redirected(kept, draft.field.array(indicators(targets).T)), [Fault("unvisited", dropped)]
+
+
+def _lumped(analysis: Analysis, draft: Draft) -> Iterator[Reduced]:
+    system, field = analysis.system, analysis.field
+    if field.exact:
+        labels = lumping(*next(images([system], analysis.rng)))
+    else:
+        labels = lumping(system, analysis.linear.measured()[0].upper)
+    _, firsts, blocks = np.unique(analysis.over_states(labels[None]), axis=1, return_index=True, return_inverse=True)
+    groups = np.argsort(np.argsort(firsts))[blocks.ravel()]
+    if len(firsts) < analysis.chain.size and (not field.exact or _is_lumping(analysis, labels)):
+        kept, shares = first_members(groups), field.array(indicators(groups).T)
+        yield draft.redirected(kept, shares), _faults(field, draft.states, kept, shares, "future")
+
+
+def _is_lumping(analysis: Analysis, labels: np.ndarray) -> bool:
+    system, leaders = analysis.system, first_members(labels)[labels]
+    moves = system.matrices @ system.field.array(indicators(labels).T)
+    return all(np.all(rows == rows[..., leaders, :]) for rows in (moves, system.emission) if rows is not None)
+
+
+def _faults(field: Field, states: Labels, kept: np.ndarray, shares: Array, side: str) -> list[Fault]:
+    support, twins, faults = np.asarray(shares != 0, dtype=bool), {}, []  # type: ignore[var-annotated]
+    for state in np.delete(np.arange(len(states)), kept).tolist():
+        parts = np.flatnonzero(support[state])
+        if len(parts) == 1:
+            twins.setdefault(kept[parts[0]], [kept[parts[0]]]).append(state)
+        else:
+            names = tuple(states[k] for k in (state, *kept[parts]))
+            faults.append(Fault(f"mixed {side}", names, tuple(shares[state, parts].tolist())))  # type: ignore[arg-type]
+    same = [Fault(f"same {side}", tuple(states[k] for k in sorted(group))) for group in twins.values()]  # type: ignore[arg-type]
+    return same + faults
+
+
+def _by_cones(analysis: Analysis, draft: Draft) -> Iterator[Reduced]:
+    """A state whose future is a mixture of others' can be left out; and dually one whose past is."""
+    if analysis.field not in (QQ, RR) or (analysis.order == analysis.chain.size):
+        return
+    field = analysis.spaces.field if analysis.field is RR else QQ
+    for side, basis in _bases(analysis):
+        if side == "observable":
+            kept, shares = extreme_rays(field, _relations(field, analysis.over_states(basis)))
+            if len(kept) < len(shares):
+                yield draft.redirected(kept, shares), _faults(field, draft.states, kept, shares, "future")
+        elif analysis.horizon is None:
+            for relations in _relations_of_pasts(analysis, field, basis):
+                kept, shares = extreme_rays(field, relations)
+                if len(kept) < len(shares):
+                    yield draft.pooled(kept, shares.T), _faults(field, draft.states, kept, shares, "past")
+
+
+def _bases(analysis: Analysis) -> Iterator[tuple[str, Array]]:
+    if analysis.field is QQ:
+        yield from (space[:2] for space in proved_spans(analysis.system, ("observable", "reachable"), analysis.rng))
+        return
+    yield "observable", analysis.spaces.observable
+    yield "reachable", analysis.spaces.reachable
+
+
+def _relations(field: Field, rows: Array) -> Array:
+    if (
+        field.exact
+        and (leading := field.nonzero(rows).argmax(axis=1)).size
+        and np.all(rows[:, leading] == field.eye(len(rows)))
+    ):
+        return annihilator(field, rows, leading)
+    return nullspace(field, rows)
+
+
+def _relations_of_pasts(analysis: Analysis, field: Field, basis: Array) -> Iterator[Array]:
+    """All relations; then those between states with one emission row, whose merging always leaves an HMM."""
+    yield _relations(field, basis)
+    system = analysis.system
+    if system.emission is None or len(basis) == system.size:
+        return
+    if field.exact:
+        labels = by_emission(*next(images([system], analysis.rng)), None)
+    else:
+        labels = by_emission(system, analysis.linear.measured()[0].upper)
+    within = [field.zeros((0, system.size))]
+    for members in indicators(labels, np.flatnonzero(np.bincount(labels) > 1)):
+        within.append(nullspace(field, basis[:, members]) @ field.eye(system.size)[members])
+    yield np.concatenate(within)
+
+
+def _still_equivalent(analysis: Analysis, smaller: Chain) -> bool:
+    chains, options = [analysis.chain, smaller], {"horizon": analysis.horizon, "precision": analysis.precision}
+    linear = linearize(chains, RR, zeros=True, rng=analysis.rng, **options)  # type: ignore[arg-type]
+    return Evidence(linear, analysis.rng, 0).finding.equivalent is True
+
+
+def _reduce_once(analysis: Analysis) -> tuple[Chain, list[Fault]] | None:
+    draft = Draft.of(analysis.chain)
+    for find in (_without_unvisited, _lumped, _by_cones):
+        for reduced, faults in find(analysis, draft):
+            smaller = reduced and reduced.build(reduced.states)
+            # Relations read from floating-point bases are only proposals.
+            if smaller and (analysis.field.exact or find is not _by_cones or _still_equivalent(analysis, smaller)):
+                return smaller, faults
+    return None
+
+
+def reduce_states(analysis: Analysis) -> tuple[Analysis, tuple[Fault, ...]]:
+    """The analysis of the smallest chain found, whose states keep their labels, and the faults that were mended."""
+    faults: list[Fault] = []
+    while found := _reduce_once(analysis):
+        analysis = Analysis(found[0], analysis.precision, analysis.rng)
+        faults += found[1]
+    return analysis, tuple(faults)

@@ -1,0 +1,35 @@
+"""The values of their parameters at which two models are equivalent."""
+
+from typing import Any
+
+import numpy as np
+
+from hmmident.equivalence.pairs import common_field, linearize
+from hmmident.equivalence.parametrized import equality_conditions
+from hmmident.errors import ModelError
+from hmmident.models.densities import is_finite
+from hmmident.models.model import Model
+from hmmident.models.system import System
+
+
+def special_values(first: Model, second: Model, time_limit: float) -> Any:
+    field, pairs = common_field([first, second]), []
+    for chains in zip(first.cohorts, second.cohorts, strict=True):
+        if not all(is_finite(law) for chain in chains for step in chain.steps for law in step.laws):
+            raise ModelError(
+                "They may agree at special values. No polynomial conditions are given for normal, exponential or "
+                "Poisson laws, since which of the laws coincide changes with the values."
+            )
+        horizon = min(filter(None, (chain.length for chain in chains)), default=None)
+        linear = linearize(chains, field, horizon=horizon, every_letter=True)
+        pairs.append(tuple(linear.systems if linear.speed is None else map(_with_waiting, linear.systems)))
+    return equality_conditions(pairs, time_limit)
+
+
+def _with_waiting(system: System) -> System:
+    """Seeing and waiting as separate letters. I + Q alone would not do: it is singular at some values."""
+    identity = system.field.eye(system.size)
+    seeing = system.emission.T[:, :, None] * identity  # type: ignore[union-attr]
+    return System(
+        system.field, system.start, np.concatenate([seeing, [system.matrices - identity]]), None, system.final
+    )
