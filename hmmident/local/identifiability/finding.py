@@ -1,12 +1,10 @@
 """What one method found out about a design's rank."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from hmmident.algebra.expressions import Expression
 from hmmident.algebra.floating import CLEAR_GAP
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.points import Point
@@ -19,18 +17,21 @@ class Kernel(NamedTuple):
     point: Point
     basis: np.ndarray
     scales: np.ndarray
+    drifts: np.ndarray
+    """How ``basis`` changes under each of a few roundings."""
     error: float
+    """The size of those changes, with that of the arithmetic's own errors."""
 
-    def shares(self, gradients: np.ndarray) -> np.ndarray:
-        """How much of each gradient lies along the invisible directions, in multiples of the error."""
+    def moves(self, gradients: np.ndarray) -> list[bool | None]:
+        """Whether each gradient has a part along the directions that rounding does not explain."""
         gradients = gradients / self.scales
-        sizes = np.maximum(np.linalg.norm(gradients, axis=1), 1e-300)
-        return np.linalg.norm(gradients @ self.basis.T, axis=1) / sizes / self.error
-
-    def moves(self, functions: Sequence[Expression]) -> list[bool | None]:
-        shares = self.shares(self.point.gradients(functions)).tolist()
-        sharp = self.error < 1 / CLEAR_GAP
-        return [True if share > CLEAR_GAP / 3 else False if share <= 1 and sharp else None for share in shares]
+        gradients /= np.maximum(np.linalg.norm(gradients, axis=1, keepdims=True), 1e-300)
+        parts = np.linalg.norm(gradients @ self.basis.T, axis=1)
+        errors = np.maximum(np.linalg.norm(self.drifts @ gradients.T, axis=1).max(axis=0), self.error / 10)
+        return [
+            True if part > 2 * error else False if error < 1 / CLEAR_GAP else None
+            for part, error in zip(parts.tolist(), errors.tolist(), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Finding:
     unique: bool = False
     spaces: tuple[Visible, ...] = ()
     kernel: Kernel | None = None
+    follows_generic: bool = False
+    """Whether floats cannot tell what the directions move, so that the generic answer stands in."""
 
     @property
     def rank(self) -> int | None:

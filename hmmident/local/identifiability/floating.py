@@ -40,7 +40,9 @@ class _Spectrum(NamedTuple):
     gap: float
     values: np.ndarray
     vectors: np.ndarray
+    floor: float
     noise: float
+    nearby: list[np.ndarray]
 
 
 class _Experiment:
@@ -63,22 +65,22 @@ class _Experiment:
         nearby = [self.nearby(shift, _REACH) for shift in shifts]
         noise = floor + max(_norm(other - self.matrix) for other in nearby) * 2 / _REACH
         least = most = min(upper, int((values > CLEAR_GAP * noise).sum()))
+        gaps = np.append(1, values) / np.maximum(np.append(values, noise), floor)
         if least < upper:
-            nearby += (
-                [2 * self.matrix - other for other in nearby]
-                if len(values) >= 400
-                else [self.nearby(shift, -_REACH) for shift in shifts]
-            )
-            others = np.array([np.linalg.svd(other, compute_uv=False) for other in nearby])
+            others = np.array([np.linalg.svd(other, compute_uv=False) for other in nearby + self._opposite(nearby)])
             steady = (np.abs(others - values).max(axis=0) < values / 4) & (values > CLEAR_GAP * floor)
             explained = (values <= noise) & ((values <= floor) | (others.max(axis=0) >= 2 * values))
             least += int(np.cumprod(steady[least:upper]).sum())
-            most = max(least, upper - int(np.cumprod(explained[:upper][::-1]).sum()))
-        dropped = max(values[least], floor) if least < len(values) else noise
-        gap = (values[least - 1] if least else 1.0) / dropped
-        if least == most < upper and gap < CLEAR_GAP:
-            least -= least > 0
-        return _Spectrum(least, most, float(gap), values, vectors, noise)
+            zeros = int(np.cumprod(explained[least:upper][::-1]).sum())
+            # Values that grow can pass true ones and hide them, so more than one zero needs a gap above them.
+            most = next((k for k in range(upper - zeros, upper) if gaps[k] > CLEAR_GAP), upper - (zeros > 0))
+            least -= bool(least and least == most < upper and gaps[least] <= CLEAR_GAP)
+        return _Spectrum(least, most, float(gaps[least]), values, vectors, floor, noise, nearby)
+
+    def _opposite(self, nearby: list[np.ndarray]) -> list[np.ndarray]:
+        if len(nearby) == 1:
+            return [2 * self.matrix - nearby[0]]
+        return [self.nearby(shift, -_REACH) for shift in range(len(nearby))]
 
     def is_sharp_elsewhere(self, upper: int) -> bool:
         """Whether floats show the generic rank at a point some way off. If not, small values say nothing."""
@@ -138,12 +140,19 @@ def _is_plainly_zero(experiment: _Experiment, spectrum: _Spectrum) -> bool:
 
 def _with_kernel(finding: Finding, experiment: _Experiment, spectrum: _Spectrum) -> Finding:
     design, rank = finding.design, finding.least
-    error = spectrum.noise / max(spectrum.values[rank - 1], 1e-300) if rank else spectrum.noise
-    kernel = Kernel(experiment.rounded.point, spectrum.vectors[rank:], experiment.scales, float(error))
+    if rank == len(design.names):
+        return replace(finding, moved=frozenset())
+    seen, basis, values = spectrum.vectors[:rank], spectrum.vectors[rank:], spectrum.values[:rank]
+    inverse = (experiment.matrix @ seen.T / values**2) @ seen
+    drifts = np.array([(basis @ (other - experiment.matrix).T) @ inverse for other in spectrum.nearby])
+    error = np.linalg.norm(drifts, axis=2).max(initial=0) + CLEAR_GAP * spectrum.floor / values.min(initial=1)
+    kernel = Kernel(experiment.rounded.point, basis, experiment.scales, drifts, float(error))
     gradients = np.concatenate([np.eye(len(design.names)), kernel.point.gradients(list(design.remainders.values()))])
-    shares = zip([*design.names, *design.remainders], kernel.shares(gradients), strict=True)
-    moved = frozenset(key for key, share in shares if share > 1)
-    return replace(finding, kernel=kernel, moved=moved if error < 1 / CLEAR_GAP or not len(kernel.basis) else None)
+    flags = kernel.moves(gradients)
+    moved = frozenset(key for key, flag in zip([*design.names, *design.remainders], flags, strict=True) if flag)
+    # A direction moves a tiny entry by a tiny amount, which its error would cover.
+    blurred = None in flags or experiment.rounded.smallest < CLEAR_GAP**2 * error
+    return replace(finding, kernel=kernel, moved=None if None in flags else moved, follows_generic=blurred)
 
 
 def _settled_by_digits(finding: Finding, experiment: _Experiment, upper: int) -> Finding:

@@ -87,10 +87,12 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
     finding = _measured(design, upper, frames, rng)
     if finding.rank is None and finding.most == upper and design.has_values and size <= MAX_PARAMETERS:
         finding = _bounded_exactly(design, finding, rng)
-    if generic and finding.least == generic.most:
-        # Around a point of generic rank the invisible directions follow those of its neighbours.
-        finding = replace(finding, moved=generic.moved)
-    return finding, generic
+    if not generic or finding.least < generic.most:
+        return replace(finding, follows_generic=False), generic
+    # Around a point of generic rank the invisible directions follow those of its neighbours.
+    if finding.follows_generic or finding.moved is None or generic.moved is None:
+        return replace(finding, moved=generic.moved, follows_generic=True), generic
+    return replace(finding, moved=finding.moved & generic.moved), generic
 
 
 def _measured(design: Design, upper: int, frames: Frames | None, rng: np.random.Generator) -> Finding:

@@ -92,13 +92,14 @@ class Identifiability(Result):
             return True
         if finding.rank is None:
             return None
+        if self._generic and self.singular is False and not self._design.source.exact:
+            moved = exact.moves(self._generic, [self._generic.design.function(function)], self._rng())[0]
+            if finding.follows_generic or not moved:
+                return not moved
         if finding.kernel is None:
             return not exact.moves(finding, [expression], self._rng())[0]
-        if self._generic and self.singular is False:
-            generic = [self._generic.design.function(function)]
-            return not exact.moves(self._generic, generic, self._rng())[0]
         try:
-            moved = finding.kernel.moves([expression])[0]
+            moved = finding.kernel.moves(finding.kernel.point.gradients([expression]))[0]
         except (ArithmeticError, ValueError):
             raise ModelError("The function is not defined at the model's values.") from None
         return None if moved is None else not moved

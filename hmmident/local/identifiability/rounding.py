@@ -16,6 +16,7 @@ from hmmident.local.identifiability.letters import Ties, leaves
 from hmmident.local.identifiability.points import Point, real_point, sample_values
 from hmmident.local.identifiability.theory import splits
 from hmmident.local.identifiability.visible import determining_length, letter_system
+from hmmident.models.blocks import ROW_TOTALS, Block
 from hmmident.models.chain import Chain
 from hmmident.models.precision import Precision
 
@@ -38,29 +39,26 @@ class Rounded:
         except (ArithmeticError, ValueError):
             raise ModelError("An entry has no finite derivative at the model's values.") from None
 
-    @cached_property
-    def _numbers(self) -> np.ndarray:
-        """The entries that were given as numbers; zero in the place of the others."""
-        design = self.design
-        given = design.source.at() if design.is_free and design.is_one_point else design.model
-        return np.concatenate([RR.array(block.numbers).ravel() for block in given.blocks])
-
     def shifted(self, field: Field, seed: int, reach: float, precision: Precision | None = None) -> Point:
-        """The point with each given number moved by about ``reach`` times its error. Zeros and signs are kept."""
+        """The point with each given number moved by about ``reach`` times its error. Zeros and row sums are kept."""
         design, rng, precision = self.design, np.random.default_rng(seed), precision or self.precision
 
         def shifts(numbers: np.ndarray) -> np.ndarray:
-            sizes = np.minimum(abs(reach) * precision.error(numbers), np.abs(numbers) * 0.9) * np.sign(reach)
-            return sizes * rng.uniform(0.5, 1, len(numbers)) * rng.choice([-1, 1], len(numbers))
+            room = np.minimum(np.abs(numbers), np.abs(1 - numbers) + (numbers != 1))
+            sizes = np.minimum(abs(reach) * precision.error(numbers), 0.9 * room) * np.sign(reach)
+            return sizes * rng.uniform(0.5, 1, numbers.shape) * rng.choice([-1, 1], numbers.shape)
 
         if design.is_free and design.is_one_point:
-            point = real_point(design, field, self.values)
-            point.entries = field.array(self._numbers) + field.array(shifts(self._numbers))
+            point, given = real_point(design, field, self.values), design.source.at()
         else:
             moves = shifts(np.array([float(value) for value in design.values.values()])).tolist()
             moved = {key: x + Fraction(move) for (key, x), move in zip(design.values.items(), moves, strict=True)}
-            point = real_point(design, field, self.values | moved)
-            point.entries = point.entries + field.array(shifts(self._numbers * (self._numbers != 1)))
+            point, given = real_point(design, field, self.values | moved), design.model
+        numbers = np.concatenate([RR.array(block.numbers).ravel() for block in given.blocks])
+        entries = field.array(numbers) + field.array(shifts(numbers))
+        for block in given.blocks:
+            places = design.parametrization.slices[block.name]
+            _take_numbers(point.entries[places], entries[places], block)
         _ = point.jacobian
         return point
 
@@ -74,6 +72,25 @@ class Rounded:
                 scale = entries.max() if block.kind == "rates" else 1.0
                 least = min(least, entries[entries > 0].min() / scale)
         return least
+
+
+def _take_numbers(entries: np.ndarray, moved: np.ndarray, block: Block) -> None:
+    """Write ``moved`` into ``entries`` where ``block`` has numbers that are free to move, and restore their sums."""
+    if block.kind not in ROW_TOTALS:
+        if block.is_numeric:
+            entries[:] = (
+                (moved.reshape(block.shape) + moved.reshape(block.shape).T).ravel() / 2
+                if block.kind == "covariance"
+                else moved
+            )
+        return
+    plain = np.flatnonzero(~np.isin(block.rows, list(block.expressions)).any(axis=1))
+    rows = moved[block.rows[plain]]
+    if block.kind == "rates":
+        rows[np.arange(len(plain)), plain] -= rows.sum(axis=1)
+    else:
+        rows /= rows.sum(axis=1, keepdims=True)
+    entries[block.rows[plain]] = rows
 
 
 class Frames:
@@ -181,5 +198,5 @@ class Frames:
         return None not in lengths and length >= determining_length(*lengths)
 
 
-def _is_weight(block: Any) -> bool:
+def _is_weight(block: Block) -> bool:
     return block.kind in ("probabilities", "unit")
