@@ -54,6 +54,10 @@ class Budget:
         """``check``, before a product, a division or a greatest common divisor of two polynomials."""
         self.check(len(first) * len(second) / _TERM_PRODUCTS_PER_SECOND)
 
+    def lift(self) -> None:
+        """Remove the limit, so that what has been found can be put in its final form."""
+        self._deadline = math.inf
+
     @contextmanager
     def share(self, fraction: float) -> Iterator[None]:
         """Give a block a fraction of the time left, and leave it quietly if that runs out."""

@@ -1,6 +1,7 @@
 """Rows of polynomials carried along words: the symbolic forward pass, without fractions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,17 +59,20 @@ class Letters(NamedTuple):
                 yield image
 
 
-def walk(start: Row, letters: Letters, keep: Callable[[Row], Row | None], budget: Budget) -> Iterator[tuple[int, Row]]:
+def walk(
+    start: Row, steps: Iterable[Letters], keep: Callable[[Row, int], Row | None], budget: Budget
+) -> Iterator[tuple[Row, int]]:
     """The rows that words lead to, with the words' lengths, shortest first. Only what ``keep`` returns goes on."""
-    length, level = 0, iter([start])
-    while True:
+    level, upcoming = iter([start]), iter(steps)
+    for length in count():
         frontier = []
-        for row in filter(None, map(keep, level)):
-            frontier.append(row)
-            yield length, row
-        if not frontier:
+        for row in level:
+            if kept := keep(row, length):
+                frontier.append(kept)
+                yield kept, length
+        if not frontier or (letters := next(upcoming, None)) is None:
             return
-        length, level = length + 1, letters.images(frontier, budget)
+        level = letters.images(frontier, budget)
 
 
 class ConstantSpan:
@@ -76,14 +80,14 @@ class ConstantSpan:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._rows: dict[tuple[int, Any], Sequence[Polynomial]] = {}
+        self._rows: dict[tuple[int, int, Any], Sequence[Polynomial]] = {}
 
-    def keep(self, row: Row) -> Row | None:
-        """Add the row and return it, unless it is in the span already."""
+    def keep(self, row: Row, part: int = 0) -> Row | None:
+        """Add the row and return it, unless it is in the span already. Each ``part`` is a span of its own."""
         rest = row
         while (first := next((k for k, entry in enumerate(rest) if entry), None)) is not None:
             self._budget.check()
-            if (known := self._rows.setdefault((first, rest[first].monomial(0)), rest)) is rest:
+            if (known := self._rows.setdefault((part, first, rest[first].monomial(0)), rest)) is rest:
                 return row
             ratio = rest[first].leading_coefficient() / known[first].leading_coefficient()
             rest = [mine - ratio * theirs for mine, theirs in zip(rest, known, strict=True)]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import product, takewhile
+from itertools import product, repeat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -99,17 +99,17 @@ class _Difference:
     def examine(self, ideal: Ideal, spanned: Elimination) -> Polynomial | None:
         """A shortest word's difference that the ideal does not make zero. If none, ``spanned`` ends as the span."""
 
-        def keep(row: Row) -> Row | None:
+        def keep(row: Row, _: int) -> Row | None:
             row = list(map(ideal.reduce, row))
             return row if ideal.reduce(self.value(row)) or spanned.extend(row) else None
 
-        rows = (row for _, row in walk(self.start, self.letters, keep, ideal.budget))
+        rows = (row for row, _ in walk(self.start, repeat(self.letters), keep, ideal.budget))
         return next(filter(None, (ideal.reduce(self.value(row)) for row in rows)), None)
 
     def every_value(self, budget: Budget) -> Iterator[Polynomial]:
         """Differences that decide at every point: words shorter than the system's size span all its rows."""
-        rows = walk(self.start, self.letters, ConstantSpan(budget).keep, budget)
-        return (self.value(row) for _, row in takewhile(lambda item: item[0] < len(self.start), rows))
+        span, steps = ConstantSpan(budget), repeat(self.letters, len(self.start) - 1)
+        return (self.value(row) for row, _ in walk(self.start, steps, lambda row, _: span.keep(row), budget))
 
 
 def equality_conditions(
