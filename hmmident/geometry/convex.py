@@ -69,7 +69,9 @@ def minimize_tilted(
         if abs(promised) <= 16 * noise and gained >= -noise:  # values no longer tell; slopes still do
             gained = float(((here.gradient - target) + (there.gradient - target)) @ (point - trial)) / 2
         better, length = gained >= 1e-4 * promised > 0, float(np.abs(step).max())
-        if residual < 1e-10 and not (better and length > radius / 8):
+        # Near the rounding floor, a few free steps that fail to halve the residual end the search.
+        at_floor = residual < 1e-10 or (residual < 1e-5 and max(abs(promised), abs(gained)) <= 16 * noise)
+        if at_floor and not (better and length > radius / 8):
             remaining = float((np.abs(_free_slope(there, target, trial, ceiling)) / scale).max())
             setbacks += not (better and remaining < residual / 2)
             if setbacks > (0 if residual < 4 * EPSILON else 4):

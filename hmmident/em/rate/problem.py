@@ -96,7 +96,7 @@ def standard_form(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray, e
     costs[:, banned] = 0
     limits = np.where(np.isfinite(limits), limits, 0.0)
     signs = _orient(weights, costs, banned, limits) if equality else np.ones(len(limits))
-    room, uncertainty = _shift(weights, costs, banned, limits * signs, signs)
+    room, uncertainty = _shift(weights, costs, banned, limits * signs, signs, equality)
     scales = np.empty(len(limits))
     for i, cost in enumerate(costs):
         scales[i] = room[i] + _typical_step(cost, room[i])
@@ -137,7 +137,7 @@ def _orient(weights: np.ndarray, costs: np.ndarray, banned: np.ndarray, limits: 
 
 
 def _shift(
-    weights: np.ndarray, costs: np.ndarray, banned: np.ndarray, limits: np.ndarray, signs: np.ndarray
+    weights: np.ndarray, costs: np.ndarray, banned: np.ndarray, limits: np.ndarray, signs: np.ndarray, equality: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Subtract the row minima and ban what an exhausted limit excludes, in place. Returns the room that is left."""
     room, uncertainty = limits.copy(), np.zeros(len(limits))
@@ -164,6 +164,8 @@ def _shift(
             costs[i], room[i] = 0, 0
             if changed := bool(worse.any()):
                 break
+    if len(room) > 1 and equality:  # dependent equations agree only as far as the limits were rounded
+        uncertainty += (weights * magnitudes).sum((1, 2)) + np.abs(limits)
     return room, uncertainty
 
 

@@ -147,7 +147,9 @@ def m_step(problem: Problem, output: np.ndarray, guess: np.ndarray, error: float
         if found.dual > ceiling and found.dual - found.rounding > ceiling:
             raise InfeasibleError("No channel meets the limits together.")
         slope = np.abs(np.where(tau == 0, found.violation, here.gradient - problem.limits))
-        if (slope <= 4 * EPSILON * (problem.limits + problem.uncertainty)).all():
+        # On an edge of the feasible set, several multipliers would grow without end in pursuit of rounding errors.
+        noise = 4 * EPSILON if len(tau) == 1 else min(4 * EPSILON * (1 + np.abs(tau).sum()), 5e-12)
+        if (slope <= noise * (problem.limits + problem.uncertainty)).all():
             return True
         variance = found.covariance.diagonal()
         near = (slope * slope <= error * variance) & (slope <= 0.02 * variance * np.minimum(1, np.abs(tau)))
