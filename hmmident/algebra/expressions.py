@@ -128,6 +128,12 @@ class Expression:
         return self * call("expit", -first)
 
     def to_sympy(self) -> Any:
+        if self.kind in ("sum", "product", "power"):
+            import sympy
+
+            # All terms at once: SymPy sorts a sum anew for each term that is added to it.
+            parts = (part.to_sympy() if isinstance(part, Expression) else part for part in self.arguments)
+            return {"sum": sympy.Add, "product": sympy.Mul, "power": sympy.Pow}[self.kind](*parts)
         return self.evaluate(sympy_symbols(self.names), sympy_arithmetic())
 
     def __add__(self, other: Any) -> "Expression":
