@@ -15,13 +15,12 @@ _WINDOWS = 1500
 _WIDEST = 48
 _MOST_FEATURES = 256
 
+Labelled = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Windows of the data, a state for each, and a transition matrix."""
+
 
 def guess(chart: Chart, samples: list[Sample], rng: np.random.Generator, turn: int) -> np.ndarray:
-    """A value for every entry, whatever the model fixes or ties.
-
-    States are clusters of short windows of the data, by their counts of symbols or their moments. The width changes
-    with ``turn``, since it is not known how long states last; every third turn, matrices are drawn at random.
-    """
+    """A value for every entry, whatever the model fixes or ties. The way of guessing changes with ``turn``."""
     entries = np.ones(chart.size)
     for block in chart.model.blocks:
         if block.kind in ("probabilities", "rates"):
@@ -37,37 +36,95 @@ def guess(chart: Chart, samples: list[Sample], rng: np.random.Generator, turn: i
 
 
 def _guess_chain(chart: Chart, sample: Sample, entries: np.ndarray, rng: np.random.Generator, turn: int) -> None:
-    chain, step, size = sample.chain, sample.chain.steps[0], sample.chain.size
-    widest = min(_WIDEST, int(sample.lengths.max()), max(1, len(sample.observations) // (8 * size)))
-    width = round(widest ** ((0.7 + 0.618 * turn) % 1)) if turn % 3 != 2 else 1
-    width = 1 if chain.has_laws and turn % 3 == 0 else width
-    firsts = rng.integers(len(sample.observations) - width + 1, size=min(_WINDOWS, 2 * len(sample.observations)))
-    windows = sample.observations[firsts[:, None] + np.arange(width)]
+    chain, step = sample.chain, sample.chain.steps[0]
     if chain.has_laws:
-        labels = _clusters(_moments(windows, turn % 2 == 1), size, rng, 8 * (turn % 3 != 2))
+        ways: tuple[Any, ...] = (_by_values, _by_regimes, _by_chance)
+    elif _is_persistent(sample.observations[:20_000]):
+        ways = (_by_regimes, _by_regimes, _by_chance, _by_regimes, _by_words, _by_chance)
     else:
-        counts = _counts(windows, len(chain.symbol_labels))
-        labels = _clusters(np.sqrt(counts), size, rng, 8) if width > 1 else rng.integers(size, size=len(windows))
-    if not chain.pattern.all() and turn % 2 == 0:  # states that are passed in order
-        times = firsts - sample.firsts[np.searchsorted(sample.firsts, firsts, side="right") - 1]
-        labels = np.argsort(np.argsort(np.bincount(labels, times, size) / (np.bincount(labels, None, size) + 1)))[
-            labels
-        ]
-    moves = rng.gamma(2 if width > 1 else rng.choice([0.5, 2]), size=(size, size)) + 0.02
-    moves /= moves.sum(axis=1, keepdims=True)
-    leaving = 1 / width if width > 1 else rng.choice([0.2, 1, 1]) if turn else 0.3
-    moves = leaving * moves + (1 - leaving) * np.eye(size)
+        ways = (_by_words, _by_chance, _by_chance, _by_words, _by_chance, _by_regimes)
+    windows, labels, moves = ways[turn % len(ways)](sample, rng, turn)
     if step.transition:
         spans = np.ones(1) if sample.spans is None or not sample.spans.any() else sample.spans[sample.spans > 0]
         entries[chart.places(step.transition)] = moves / (np.median(spans[:10_000]) if chain.continuous_time else 1)
     if chain.has_laws:
         return _guess_laws(chart, step, windows, labels, entries, rng)
-    emission = _frequencies(windows, labels, size, len(chain.symbol_labels), rng, 30 if width > 1 else 0)
+    informed = ways[turn % len(ways)] is not _by_chance
+    emission = _frequencies(windows, labels, chain.size, len(chain.symbol_labels), rng, 30 * informed)
     if step.emission:
         entries[chart.places(step.emission)] = emission
     elif step.joint:
-        own = chart.places(step.joint)
-        entries[own] *= emission.T[:, :, None] * moves
+        entries[chart.places(step.joint)] *= emission.T[:, :, None] * moves
+    return None
+
+
+def _is_persistent(symbols: np.ndarray) -> bool:
+    """Whether a symbol is repeated more often than by chance."""
+    chance = ((np.bincount(symbols + 1) / len(symbols)) ** 2).sum()
+    return bool((symbols[1:] == symbols[:-1]).sum() > chance * (len(symbols) - 1))
+
+
+def _windows(sample: Sample, width: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Stretches of the data at random, and where each begins."""
+    total, wanted = len(sample.observations), max(_WINDOWS, 100 * sample.chain.size)
+    firsts = rng.integers(max(1, total - width + 1), size=min(wanted, 2 * total))
+    return sample.observations[np.minimum(firsts[:, None] + np.arange(width), total - 1)], firsts
+
+
+def _moves(size: int, leaving: float, shape: float, rng: np.random.Generator) -> np.ndarray:
+    rows = rng.gamma(shape, size=(size, size)) + 0.02
+    return leaving * rows / rows.sum(axis=1, keepdims=True) + (1 - leaving) * np.eye(size)
+
+
+def _by_regimes(sample: Sample, rng: np.random.Generator, turn: int) -> Labelled:
+    """States that last: clusters of windows. It is not known how long they last, so the width changes by turns."""
+    chain = sample.chain
+    widest = min(_WIDEST, int(sample.lengths.max()), max(2, len(sample.observations) // (8 * chain.size)))
+    width = round(widest ** (0.25 + 0.75 * ((0.7 + 0.618 * turn) % 1)))
+    windows, firsts = _windows(sample, width, rng)
+    if chain.has_laws:
+        features = _moments(windows, turn % 2 == 1)
+    else:
+        features = np.sqrt(_counts(windows, len(chain.symbol_labels)))
+    labels = _in_order(sample, firsts, _clusters(features, chain.size, rng, 8), turn)
+    return windows, labels, _moves(chain.size, 1 / width, 2, rng)
+
+
+def _by_values(sample: Sample, rng: np.random.Generator, turn: int) -> Labelled:
+    """States as clusters of single observations."""
+    (windows, firsts), size = _windows(sample, 1, rng), sample.chain.size
+    labels = _in_order(sample, firsts, _clusters(_moments(windows, False), size, rng, 8), turn)
+    return windows, labels, _moves(size, rng.choice([0.2, 1]) if turn else 0.3, 2, rng)
+
+
+def _by_words(sample: Sample, rng: np.random.Generator, turn: int) -> Labelled:
+    """States that follow a pattern: clusters of the short words around a time, with moves from their counts."""
+    size, letters, length = sample.chain.size, len(sample.chain.symbol_labels), int(rng.integers(2, 5))
+    windows, _ = _windows(sample, length + 1, rng)
+    words, now = np.concatenate([windows[:, :-1], windows[:, 1:]]), int(rng.integers(length))
+    emphasis = np.where(np.arange(length) == now, 1.5, rng.uniform(0.3, 1, length))
+    features = np.hstack([_counts(words[:, [k]], letters) * emphasis[k] for k in range(length)])
+    before, after = np.split(_clusters(features, size, rng, 2), 2)
+    counts = np.bincount(before * size + after, minlength=size**2).reshape(size, size) + 0.1
+    return windows[:, [now]], before, 0.8 * counts / counts.sum(axis=1, keepdims=True) + 0.2 * _moves(size, 1, 1, rng)
+
+
+def _by_chance(sample: Sample, rng: np.random.Generator, turn: int) -> Labelled:
+    (windows, _), size = _windows(sample, 1, rng), sample.chain.size
+    if sample.chain.has_laws:
+        labels = _clusters(_moments(windows, False), size, rng, 0)
+    else:
+        labels = rng.integers(size, size=len(windows))
+    return windows, labels, _moves(size, rng.choice([0.2, 1, 1, 1]), rng.choice([0.3, 0.7, 2]), rng)
+
+
+def _in_order(sample: Sample, firsts: np.ndarray, labels: np.ndarray, turn: int) -> np.ndarray:
+    """A chain with zeros may pass its states in order: on every other turn, number the clusters by their times."""
+    size = sample.chain.size
+    if turn % 2 or sample.chain.pattern.all():
+        return labels
+    times = firsts - sample.firsts[np.searchsorted(sample.firsts, firsts, side="right") - 1]
+    return np.argsort(np.argsort(np.bincount(labels, times, size) / (np.bincount(labels, None, size) + 1e-9)))[labels]
 
 
 def _guess_steps(chart: Chart, sample: Sample, entries: np.ndarray, rng: np.random.Generator) -> None:
@@ -199,12 +256,16 @@ def varied(chart: Chart, best: np.ndarray, fresh: np.ndarray, rng: np.random.Gen
         if rng.random() < 0.6:
             gone = int((apart.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmin())
         new = int((novelty.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmax())
-    entries[emitting[gone]] = fresh[emitting[new]]
+    # Small data have maxima that differ only in which entries are zero: a shake of all rows moves among those.
+    shake = rng.choice([0.02, 0.02, 0.5])
+    if shake < 0.1:
+        entries[emitting[gone]] = fresh[emitting[new]]
     for block in chart.model.blocks:
         if block.kind in ("probabilities", "rates"):
             own = chart.places(block)
             rows, others = as_rows(np.abs(entries[own])), as_rows(fresh[own])
-            rows = rows + 0.02 * rows.sum(axis=1, keepdims=True) * others / others.sum(axis=1, keepdims=True)
+            others = others if shake < 0.1 else rng.gamma(0.5, size=rows.shape) + 1e-3
+            rows = rows + shake * rows.sum(axis=1, keepdims=True) * others / others.sum(axis=1, keepdims=True)
             if any(block is (step.transition or step.joint) for step in chain.steps):
                 rows[gone] = others[gone]
             entries[own] = from_rows(rows, block.shape)

@@ -20,7 +20,7 @@ from hmmident.local.batch import each
 MAX_POLISHED = 2500
 """With more parameters than this, em alone finishes the fit: the quasi-Newton matrix would cost more than the data."""
 
-MOST_STARTS = 160
+MOST_STARTS = 200
 _FIRST_LAP = 15
 _SAME = 2e-3
 """Log-likelihoods this close count as one maximum."""
@@ -83,6 +83,9 @@ class Search:
         self.steps, self.problem = starts.steps, starts.problem
         self.finished: list[Candidate] = []
         self.latest: Candidate | None = None
+        likelihood = self.problem.likelihood
+        self._least = int(np.clip(1e5 / likelihood.positions + 3, 4, min(60, 8 + 6 * len(starts.anchor))))
+        self._least = max(4, min(self._least, int(1e8 / likelihood.cost)))
 
     @property
     def best(self) -> Candidate | None:
@@ -117,15 +120,15 @@ class Search:
     def _next_round(self, wanted: int | None) -> int:
         """Small data have many near maxima and cheap starts; in long data the right maximum stands out."""
         done, best = len(self.finished), self.best
-        least = int(np.clip(1500 / self.problem.observations**0.5, 4, 24))
+        least = self._least
         if wanted is not None or best is None:
             return min((wanted or least) - done, least)
         values = np.sort([c.value for c in self.finished if c.merit[0] and c.gain == 0])
         rivals = int((np.diff(values[values > best.value - 12]) > _SAME).sum())
         lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (best.merit[0], best.value - _SAME))
-        if best.merit[0] and self.hits >= 3 and done >= least * (1 + rivals):
+        if best.merit[0] and self.hits >= 3 and done >= least * (1 + min(rivals, 8)):
             return 0
-        affordable = int(np.clip(1e8 / self.problem.likelihood.cost, 3 * least, MOST_STARTS))
+        affordable = int(np.clip(1e8 / self.problem.likelihood.cost, 3 * least, min(8 * least, MOST_STARTS)))
         return 0 if lead > affordable or done >= 2 * affordable else max(4, least // 2)
 
     def _race(self, candidates: list[Candidate], iterations: int) -> None:
@@ -135,13 +138,15 @@ class Search:
             (partial(run_em, self.steps, min(3 * _FIRST_LAP, iterations), 1e-2), 25),
             (partial(run_ascent, self.steps, min(200 + len(candidates[0].point), iterations), 1e-6), 8),
         ]
+        # On small data a start may idle on a plateau and still win, and it costs little to let it.
+        patient = self._least >= 20
         for lap, margin in laps:
             sound = [c.value for c in (*self.finished, *candidates) if not c.collapsed]
             leader = max(sound, default=-np.inf)
             running = [
                 k
                 for k, c in enumerate(candidates)
-                if margin == np.inf or (c.merit[0] and c.value + margin + 10 * c.gain >= leader)
+                if margin == np.inf or (c.merit[0] and (patient or c.value + margin + 10 * c.gain >= leader))
             ]
             job = lap if self.executor else partial(lap, watch=self._watch)
             for k, candidate in zip(running, each(job, [candidates[k] for k in running], self.executor), strict=True):

@@ -61,6 +61,8 @@ class Likelihood:
         self._stages: list[Stage] = []
         self._identities: dict[int, int] = {}
         self._letter_count = self._code_count = 0
+        self.positions = 0
+        """The number of observations, with repeated sequences counted once."""
         parts = [self._coded(sample) for sample in samples]
         columns = (np.concatenate(column) if len(parts) > 1 else column[0] for column in zip(*parts, strict=True))
         self._letters, self._codes, self._sequences, self._weights, self._words, self._uses = columns
@@ -117,6 +119,7 @@ class Likelihood:
         chain, size, first = sample.chain, sample.chain.size, self._letter_count
         data, items, moments, spans = _letters(sample)
         data = without_repeats(data) if 2 * len(items) < len(data.codes) else data
+        self.positions += len(data.codes)
         uses = data.occurrences(len(items))
         letters = np.empty((len(items), 3), dtype=np.uint64)
         edges = np.searchsorted(moments, range(len(chain.steps) + 1)) if chain.time_varying else (0, len(items))

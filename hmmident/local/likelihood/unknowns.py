@@ -50,6 +50,14 @@ class FamilyChart(Chart):
         return np.zeros(len(self.names))
 
     @cached_property
+    def rank(self) -> int:
+        """The number of visible directions at almost every member. A user's own generators may have fewer."""
+        family = self.family
+        if family.redundant and family.singular:
+            return min(family.dimension, family.generic_dimension)
+        return family.dimension - len(family.redundant)
+
+    @cached_property
     def free_rows(self) -> Triples:
         return (none := np.zeros(0, dtype=int)), none, none
 
@@ -92,8 +100,8 @@ def generic_verdict(chart: Chart, samples: list[Sample], rng: np.random.Generato
 
     size = len(chart.names)
     if isinstance(chart, FamilyChart) or not size:
-        return Verdict(size, (), None)
-    seen = {id(sample.chain): _shortened(sample.chain, int(sample.lengths.max())) for sample in samples}
+        return Verdict(chart.rank if isinstance(chart, FamilyChart) else 0, (), None)
+    seen = {id(sample.chain): shortened(sample.chain, int(sample.lengths.max())) for sample in samples}
     chains = [seen[id(chain)] for chain in chart.model.cohorts if id(chain) in seen]
     design = Cohorts(chains) if isinstance(chart.model, Cohorts) else chains[0]
     # Cohorts name their stars by position, which changes when one is left out.
@@ -113,7 +121,8 @@ def generic_verdict(chart: Chart, samples: list[Sample], rng: np.random.Generato
     return Verdict(found.generic_rank, names, found.is_estimable if whole else None)
 
 
-def _shortened(chain: Chain, longest: int) -> Chain:
+def shortened(chain: Chain, longest: int) -> Chain:
+    """The chain as seen in sequences of ``longest`` observations, where so few could hide something."""
     if chain.continuous_time or longest >= (chain.length or 4 * chain.size):
         return chain
     return chain.map_blocks(lambda block: block, length=longest)

@@ -1,0 +1,183 @@
+"""Mean losses of prediction: summed over words, with bounds, or simulated."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmmident.algebra.chains import reachable
+from hmmident.local.likelihood.filters import Filters, merged, schedule
+from hmmident.models.words import float_power
+
+_TREE_FLOATS = 1 << 20
+_TREE_WORK = 1 << 22
+_GAP = 1e-10
+_WORK = 2e5
+"""Simulation ends after this many multiples of its tolerance's reciprocal, in updates of one state."""
+
+
+class Estimate(NamedTuple):
+    value: float
+    lower: float = -math.inf
+    upper: float = math.inf
+    error: float = 0.0
+    simulated: int = 0
+
+
+class Pair(NamedTuple):
+    """The chain that emits, and perhaps one that predicts, with the place of each symbol in its alphabet or -1."""
+
+    first: Filters
+    second: Filters | None = None
+    places: np.ndarray | None = None
+
+    def predicted(self, laws: np.ndarray, time: int) -> tuple[np.ndarray, np.ndarray]:
+        """The second chain's probability of each of the first's symbols, and of all its others together."""
+        assert self.second is not None and self.places is not None
+        masses = self.second.masses(laws, time)[:, 0]
+        places = self.places[: self.first.step(time).letters]
+        shared = (places >= 0) & (places < len(masses))
+        return masses[places * shared] * shared[:, None], np.delete(masses, places[shared], axis=0).sum(axis=0)
+
+    def followed(self, laws: np.ndarray, time: int, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert self.second is not None
+        return self.second.advanced(laws, time, seen if self.places is None else self.places[seen])
+
+
+def _long_run(filters: Filters) -> np.ndarray:
+    """The law that the state has on average, from the chain's own start."""
+    start = filters.start()[:, 0, 0]
+    if filters.chain.stationary:
+        return start
+    return float_power((filters.transition[:, 0] + np.eye(filters.size)) / 2, 1 << 62, start)
+
+
+def starts(pair: Pair, length: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """One filter of each chain: at its start, or for a rate in its long run."""
+    first, second = pair.first, pair.second or pair.first
+    if length is not None:
+        return first.start(), second.start()
+    other = _long_run(second)
+    # The predictor may do best by staying in a state that it would leave on its own data.
+    other = other + 1e-6 * (reachable(second.transition[:, 0] > 0, second.start()[:, 0, 0] > 0) & (other == 0))
+    return _long_run(first)[:, None, None], (other / other.sum())[:, None, None]
+
+
+def _surprise(chances: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """``-sum(chances * log(predicted))`` over the symbols."""
+    return -(chances * np.log(np.where(chances > 0, predicted, 1))).sum(axis=0)
+
+
+def _excess(chances: np.ndarray, predicted: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:
+    """The divergence of each prediction, as a sum of terms that are not negative: close models lose no digits."""
+    ratios = predicted / np.where(chances > 0, chances, 1)
+    return np.where(chances > 0, chances * (ratios - 1 - np.log(ratios)), predicted).sum(axis=0) + elsewhere
+
+
+def _loss(pair: Pair, chances: np.ndarray, others: np.ndarray, time: int) -> np.ndarray:
+    return _surprise(chances, chances) if pair.second is None else _excess(chances, *pair.predicted(others, time))
+
+
+def summed(pair: Pair, length: int) -> Estimate | None:
+    """The loss on a sequence of ``length`` symbols, or ``None`` if there are too many words."""
+    (laws, others), weights, total, work = starts(pair, length), np.ones(1), 0.0, 0
+    for time in range(length):
+        chances = pair.first.masses(laws, time)[:, 0]
+        total += float(_loss(pair, chances, others, time) @ weights)
+        if time + 1 == length or total == math.inf:
+            break
+        symbols, parents = np.nonzero(chances * weights > 1e-200)
+        floats = len(symbols) * (len(laws) + len(others) + len(chances))
+        if floats > 4 * _TREE_FLOATS or (work := work + floats + 2000) > 4 * _TREE_WORK:
+            return None
+        laws = pair.first.advanced(laws[:, :, parents], time, symbols)[0]
+        others = laws if pair.second is None else pair.followed(others[:, :, parents], time, symbols)[0]
+        both, weights = merged(np.concatenate([laws, others]), chances[symbols, parents] * weights[parents])
+        laws, others = both[: len(laws)], both[len(laws) :]
+    return Estimate(total, total, total)
+
+
+def bracketed(pair: Pair) -> Estimate:
+    """Bounds on the rate from the last n symbols, for the largest n that is cheap.
+
+    Given more of the past, a prediction is a mixture of those made from each state n symbols ago. So the entropy rate
+    lies between the entropies given that state and not given it (Birch's bounds), and the second chain's probability
+    of a symbol between the least and the largest from any of its states.
+    """
+    first, second = pair.first, pair.second
+    start, other = starts(pair, None)
+    # Each word has a filter from every state and, last, one from the long-run law.
+    laws, others = (np.concatenate([np.eye(len(law))[:, None], law], axis=2) for law in (start, other))
+    weights, width, work = np.append(start, 1.0)[None], len(other) + 1, 0
+    best = Estimate(0.0, 0.0)
+    for _ in range(2000):
+        chances = first.masses(laws, 0)[:, 0].reshape(-1, *weights.shape)
+        entropies = (_surprise(chances, chances) * weights).sum(axis=0)
+        value, lower, upper = entropies[-1], entropies[:-1].sum(), entropies[-1]
+        if second is not None:
+            predicted, elsewhere = pair.predicted(others, 0)
+            predicted, own = predicted.reshape(len(chances), -1, width), chances[:, :, -1]
+            alive = others.sum(axis=(0, 1)).reshape(-1, width) > 0
+            value = _excess(own, predicted[:, :, -1], elsewhere[width - 1 :: width]) @ weights[:, -1]
+            ends = predicted.max(axis=2), predicted.min(axis=2, where=alive, initial=1)
+            least, most = (_surprise(own, end) @ weights[:, -1] for end in ends)
+            lower, upper = least - upper, most - lower
+        best = Estimate(float(value), max(best.lower, float(lower)), min(best.upper, float(upper)))
+        symbols, parents = np.nonzero(chances[:, :, -1] * weights[:, -1] > 1e-200)
+        floats = len(symbols) * (len(chances) + len(laws)) * (weights.shape[1] + width * (second is not None))
+        if not best.upper - best.lower > _GAP or floats > _TREE_FLOATS or (work := work + floats + 2000) > _TREE_WORK:
+            break
+        laws = _branched(first.advanced, laws, weights.shape[1], symbols, parents)
+        others = laws if second is None else _branched(pair.followed, others, width, symbols, parents)
+        weights = chances[symbols, parents] * weights[parents]
+    rounding = 1e-13 * (1 + abs(best.lower)) if best.lower < math.inf else 0
+    lower, upper = max(0.0, best.lower - rounding), best.upper + rounding
+    return Estimate(min(max(best.value, lower), upper), lower, upper)
+
+
+def _branched(advance: Callable[..., Any], laws: np.ndarray, width: int, symbols: Any, parents: Any) -> np.ndarray:
+    chosen = (parents[:, None] * width + np.arange(width)).ravel()
+    return advance(np.take(laws, chosen, axis=2), 0, np.repeat(symbols, width))[0]
+
+
+def simulated(pair: Pair, length: int | None, tolerance: float, rng: Any, show: Callable[[str], None]) -> Estimate:
+    """The mean loss over independent sequences, until its standard error is within the share ``tolerance``."""
+    chains = [each for each in pair[:2] if isinstance(each, Filters)]
+    weights = max((schedule(each, length) for each in chains), key=len)
+    states = sum(each.size for each in chains)
+    count, runs, largest = int(np.clip(2**19 // (states * len(weights) ** 0.5), 64, 2048)), [], 0.0
+    while True:
+        *losses, ratio = _run(pair, starts(pair, length), weights, count, rng)
+        runs.append(losses)
+        plain, excess = np.concatenate(runs, axis=1)
+        if plain.max() == math.inf:
+            return Estimate(math.inf, math.inf, math.inf)
+        # Ratios of densities have mean 1. Subtracting that helps close models, but is erratic for distant ones.
+        largest = max(largest, ratio)
+        values = excess if pair.first.chain.has_laws and pair.second is not None and largest < 2 else plain
+        value, error = float(values.mean()), float(values.std(ddof=1)) / math.sqrt(len(values))
+        scale = abs(value) if pair.second is not None else max(abs(value), 1.0 * pair.first.chain.has_laws)
+        drawn = len(values) * len(weights)
+        if error <= tolerance * scale or value * value < 1e-48 or drawn * (states + 10) > _WORK / tolerance:
+            return Estimate(value, error=error, simulated=drawn)
+        show(f"{value:.6g} with standard error {error:.2g}")
+
+
+def _run(pair: Pair, origins: tuple[np.ndarray, ...], weights: np.ndarray, count: int, rng: Any) -> tuple[Any, ...]:
+    """Each sequence's loss; the same plus the density ratios less 1; and the largest of their absolute logarithms."""
+    first, (laws, others) = pair.first, (np.repeat(start, count, axis=2) for start in origins)
+    plain, control, largest = np.zeros(count), np.zeros(count), 0.0
+    for time, weight in enumerate(weights):
+        if weight and not first.chain.has_laws:
+            plain += weight * _loss(pair, first.masses(laws, time)[:, 0], others, time)
+        laws, logs = first.advanced(laws, time, seen := first.draw(laws, time, rng))
+        logs = -logs[0]
+        if pair.second is not None:
+            others, predicted = pair.followed(others, time, seen)
+            logs = -(predicted[0] + logs)
+        if first.chain.has_laws and (weight or logs.max() == math.inf):
+            plain += (weight or 1) * logs
+            control += weight * np.expm1(-logs)
+            largest = max(largest, float(np.abs(logs).max()))
+    return plain, plain + control, largest
