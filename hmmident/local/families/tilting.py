@@ -10,7 +10,10 @@ from hmmident.errors import ModelError
 from hmmident.geometry import arrays, markov_system
 from hmmident.geometry.perron import perron
 from hmmident.local.subspaces.functions import Functions
+from hmmident.local.subspaces.rows import require_room
 from hmmident.local.subspaces.tangent import Point
+
+_LONGEST_SPARSE_ROW = 8
 
 
 class Tilting:
@@ -80,23 +83,43 @@ class Tilting:
         return {name: np.moveaxis(part, 0, -1) for name, part in slopes.items()}
 
     @cached_property
-    def _logarithms(self) -> tuple[Any, np.ndarray]:
-        """The generators and a basis of the functions that change nothing, scaled to norm 1, and their norms."""
+    def _least_squares(self) -> "_LeastSquares":
         layout = self.layout
         trivial = [layout.shifts, layout.coboundaries(np.eye(layout.states, dtype=np.int8)[1:])]
-        rows = sparse.vstack([self.generators, *map(sparse.csr_matrix, trivial)]).tocsr()
-        norms = np.maximum(np.sqrt(np.asarray(rows.multiply(rows).sum(axis=1)).ravel()), 1e-300)
-        return sparse.diags(1 / norms) @ rows, norms
+        return _LeastSquares(sparse.vstack([self.generators, *map(sparse.csr_matrix, trivial)]).tocsr())
 
     def solve(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The theta that best explains the logarithms of these entries, and what it leaves of each."""
+        solution, residuals = self._least_squares.solve(np.log(entries) - np.log(self.base.entries))
+        return solution[: self.system.dimension], residuals
+
+
+class _LeastSquares:
+    """Combinations of sparse rows. The few long rows would fill a sparse factorization, so they are kept dense."""
+
+    def __init__(self, rows: Any) -> None:
         from scipy.sparse.linalg import splu
 
-        (rows, norms), size = self._logarithms, self.layout.size
-        # The small ridge picks the shortest theta when generators are dependent; refinement removes its bias.
-        ridge = -1e-13 * sparse.identity(rows.shape[0])
-        factors = splu(sparse.bmat([[sparse.identity(size), rows.T], [rows, ridge]], format="csc"))
-        target, solution = np.log(entries) - np.log(self.base.entries), np.zeros(rows.shape[0])
+        self.norms = np.maximum(np.sqrt(np.asarray(rows.multiply(rows).sum(axis=1)).ravel()), 1e-300)
+        self.rows = sparse.diags(1 / self.norms) @ rows
+        self.long = np.diff(rows.indptr) > _LONGEST_SPARSE_ROW
+        require_room(int(self.long.sum()), rows.shape[1])
+        self.short, self.dense = self.rows[~self.long], self.rows[self.long].T.toarray()
+        # The small ridge keeps dependent generators solvable; refinement removes its bias.
+        ridge = -1e-14 * sparse.identity(self.short.shape[0])
+        square = sparse.bmat([[sparse.identity(rows.shape[1]), self.short.T], [self.short, ridge]], format="csc")
+        self.factors = splu(square, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-6)
+        self.inverse = np.linalg.pinv(self._split(self.dense)[0], rcond=1e-12)
+
+    def _split(self, columns: np.ndarray) -> list[np.ndarray]:
+        """What the short rows leave of some columns, and their coefficients."""
+        padded = np.concatenate([columns, np.zeros((self.short.shape[0], *columns.shape[1:]))])
+        return np.split(self.factors.solve(padded), [len(columns)])
+
+    def solve(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        solution = np.zeros(len(self.norms))
         for _ in range(4):
-            solution += factors.solve(np.append(target - rows.T @ solution, 0 * solution))[size:]
-        return (solution / norms)[: self.system.dimension], target - rows.T @ solution
+            residuals = target - self.rows.T @ solution
+            solution[self.long] += (step := self.inverse @ self._split(residuals)[0])
+            solution[~self.long] += self._split(residuals - self.dense @ step)[1]
+        return solution / self.norms, target - self.rows.T @ solution

@@ -170,6 +170,10 @@ def _reason(space: Subspace) -> str:
     return ""
 
 
+def _with(job: Any, choice: bool, point: Point) -> Any:
+    return job(point, choice)
+
+
 def _counted(dimension: int, point: Point) -> int:
     return dimension
 
@@ -211,20 +215,16 @@ def subspaces(model: Any, *, hold_start: bool = False, rng: Any = None) -> Subsp
         tangent = Tangent(tangent.model.like(replace(system, initial=system.start), states=tangent.model.states), rng)
     layout, space = tangent.layout, partial(Subspace, tangent=tangent)
 
-    def variant(name: str, build: Any, formula: Any, **choice: bool) -> Subspace:
-        return space(name, build=partial(build, **choice), formula=partial(formula, **choice))
+    def variant(name: str, build: Any, formula: Any, choice: bool) -> Subspace:
+        return space(name, build=partial(_with, build, choice), formula=partial(_with, formula, choice))
 
     def summed(name: str, parts: tuple[Subspace, ...], formula: Any) -> Subspace:
         return space(name, build=partial(combined, equations.total, parts), formula=formula)
 
-    free, held = (
-        variant(name, equations.similarities, equations.similarity_dimension, fixed=name == "N2P")
-        for name in ("N2", "N2P")
-    )
-    unseen, printed = (
-        variant(name, equations.unseen, equations.unseen_dimension, printed=name != "NP")
-        for name in ("NP", "printed_NP")
-    )
+    free = variant("N2", equations.similarities, equations.similarity_dimension, False)
+    held = variant("N2P", equations.similarities, equations.similarity_dimension, True)
+    unseen = variant("NP", equations.unseen, equations.unseen_dimension, False)
+    printed = variant("printed_NP", equations.unseen, equations.unseen_dimension, True)
     trivial, stationary = trivial_space(tangent), not tangent.own.fixed
     sizes = layout.size - layout.rows + layout.states, layout.size - layout.rows
     return Subspaces(

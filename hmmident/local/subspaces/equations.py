@@ -4,6 +4,9 @@ With rows as "from", a direction B is invisible exactly when ``R B[y] O = R (A M
 ``A 1 = 0`` and, if the start p is held, ``p A = 0``. Other choices in the place of R and O give the other subspaces.
 """
 
+from collections.abc import Callable
+from functools import wraps
+
 import numpy as np
 
 from hmmident.algebra.fields import Array
@@ -11,6 +14,18 @@ from hmmident.algebra.floating import CLEAR_GAP
 
 from hmmident.local.subspaces.rows import Rows, combinations, normalized, rank, relations, require_room, span, stacked
 from hmmident.local.subspaces.tangent import Frame, Point
+
+
+def _once(build: Callable[[Point, bool], Rows]) -> Callable[..., Rows]:
+    """Keep a basis with its point: several subspaces may be the same one."""
+
+    @wraps(build)
+    def cached(point: Point, choice: bool) -> Rows:
+        if (key := (build.__name__, choice)) not in point.bases:
+            point.bases[key] = build(point, choice)
+        return point.bases[key]
+
+    return cached
 
 
 def _row_differences(point: Point, rows: np.ndarray) -> Rows:
@@ -152,15 +167,15 @@ def _within_classes(point: Point, classes: np.ndarray, fixed: bool) -> Rows:
 def _on_support(point: Point, rows: Array, conditions: Array) -> Rows:
     """The span of the combinations of rows over all entries that meet the conditions."""
     field, conditions = point.field, conditions[:, np.asarray(conditions != 0, dtype=bool).any(axis=0)]
-    dimension = None
-    if not field.exact:
-        # Ranks are decided on matrices that are linear in the entries, whose error is known best.
-        everything = Rows(np.concatenate([rows, conditions], axis=1), point.rounding)
-        dimension = rank(field, everything) - rank(field, Rows(conditions, point.rounding))
     kept = combinations(field, Rows(rows[:, point.layout.places], point.rounding), Rows(conditions, point.rounding))
+    dimension = len(kept.array)
+    if not field.exact and len(point.kernel):
+        # Some A commute with the model. Count them on a matrix that is linear in the entries, whose error is known.
+        dimension -= len(rows) - rank(field, Rows(np.concatenate([rows, conditions], axis=1), point.rounding))
     return span(field, kept, dimension)
 
 
+@_once
 def similarities(point: Point, fixed: bool) -> Rows:
     """N_2, or with a ``fixed`` start N_2,P. For an HMM, Theorem 7.1 and Corollaries 2 and 3, cut to the support."""
     if point.layout.independent and (classes := _emission_classes(point)) is not None:
@@ -180,9 +195,12 @@ def similarity_dimension(point: Point, fixed: bool) -> int | None:
     return (size - fixed) * (size - 1) - idle
 
 
+@_once
 def unseen(point: Point, printed: bool) -> Rows:
     """N_P: the directions with ``R B[y] O = 0``; as ``printed``, those with ``(R + K) B[y] O = 0``."""
     left = point.printed if printed else point.reachable
+    if printed and len(left.rows) == len(point.reachable.rows):
+        return unseen(point, False)
     if len(left.rows) == len(point.observable.rows) == point.layout.states:
         return Rows(point.field.zeros((0, point.layout.size)))
     return _solutions(point, left, point.observable, None, point.noise)

@@ -47,6 +47,7 @@ class Point:
         self._precision, self._rng = precision, rng
         self.entries = layout.gather(*(part for part in (system.matrices, system.emission) if part is not None))
         self.fixed = system.initial is not None
+        self.bases: dict[Hashable, Rows] = {}
         self.rounding = 0.0
         """How far matrices that are linear in the entries may be off."""
         if not self.field.exact:
