@@ -99,13 +99,14 @@ class Design:
         return tuple(dict.fromkeys(listed))
 
     @cached_property
-    def remainders(self) -> dict[str, Expression]:
-        """The probabilities that are no parameters only because they complete their rows."""
+    def remainders(self) -> dict[str, int]:
+        """The probabilities that are no parameters only because they complete rows, and their places among entries."""
         return {
-            block.entry_name(place): block.expressions[place]
+            block.entry_name(place): self.parametrization.slices[block.name].start + place
             for block in self.model.blocks
             if block.kind == "probabilities"
-            for place in block.remainders.values()
+            for place in sorted(block.remainders.values())
+            if _completes_stars(block, place)
         }
 
     @cached_property

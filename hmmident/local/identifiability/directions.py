@@ -1,5 +1,6 @@
 """Invisible directions as users get them, and the parameters to fix so that none is left."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -11,6 +12,7 @@ from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.finding import Finding, Kernel
 from hmmident.local.identifiability.floating import by_singular_values
 from hmmident.local.identifiability.points import sample_values
+from hmmident.local.identifiability.sketches import MAX_COLUMNS
 from hmmident.local.identifiability.visible import check_size
 
 MAX_ENTRIES = 50_000_000
@@ -28,16 +30,25 @@ def invisible_directions(
         raise ModelError(f"{size - finding.rank:,} directions of {size:,} entries are past the limit, {MAX_ENTRIES:,}.")
     if finding.kernel:
         values, rows = finding.kernel.point.scalars, _readable(finding.kernel)
-    elif not design.source.exact:
-        if (kernel := by_singular_values(inner, _inner_rank(design, finding), rng).kernel) is None:
-            return _public(design, sample_values(design, rng, 100)), None
-        values, rows = kernel.point.scalars, _readable(kernel)
     else:
         values, rows = _exact(inner, _inner_rank(design, finding), rng)
     if inner.source is not design.source:
         values, rows = _entry_values(design, inner), _widened(design, inner, rows)
     rows.flags.writeable = False
     return _public(design, values), rows
+
+
+def with_evidence(design: Design, finding: Finding) -> Finding:
+    """A floating finding that came from a count alone, with the kernel that further questions need."""
+    if design.source.exact or finding.kernel or finding.failure_probability is not None:
+        return finding
+    if finding.rank in (None, len(design.names)):
+        return finding
+    check_size(finding.design, MAX_COLUMNS, "invisible directions in floating point")
+    measured = by_singular_values(finding.design, _inner_rank(design, finding))
+    if measured.rank != _inner_rank(design, finding) or measured.kernel is None:
+        raise ModelError("The rank follows from a count, but floating point cannot separate the invisible directions.")
+    return replace(finding, kernel=measured.kernel)
 
 
 def _inner_rank(design: Design, finding: Finding) -> int:
@@ -75,7 +86,8 @@ def _entry_values(design: Design, inner: Design) -> dict[str, Fraction]:
 def _widened(design: Design, inner: Design, rows: np.ndarray) -> np.ndarray:
     """Directions in some of the entries, as directions in all of the design's parameters."""
     columns = dict(zip(inner.names, rows.T, strict=True))
-    columns |= {key: -sum(columns[name] for name in entry.names) for key, entry in inner.remainders.items()}
+    entries = inner.parametrization.expressions
+    columns |= {key: -sum(columns[name] for name in entries[place].names) for key, place in inner.remainders.items()}
     wide = np.full((len(rows), len(design.names)), Fraction(0) if rows.dtype == object else 0.0)
     for k, key in enumerate(design.names):
         if key in columns:
@@ -83,7 +95,7 @@ def _widened(design: Design, inner: Design, rows: np.ndarray) -> np.ndarray:
     return wide
 
 
-def parameters_to_fix(design: Design, finding: Finding, rng: np.random.Generator) -> tuple[str, ...] | None:
+def parameters_to_fix(finding: Finding, rng: np.random.Generator) -> tuple[str, ...] | None:
     """Columns on which the invisible directions are independent, late ones first."""
     inner = finding.design
     if finding.rank is None:

@@ -5,7 +5,7 @@ primes, points and words until the chance that all were unlucky is below ``FAILU
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import TypeVar
 
@@ -67,14 +67,8 @@ def by_words(design: Design, rng: np.random.Generator, exponentials: bool = Fals
         spaces.append(trial())
     rank = max(space.rank for space in spaces)
     best = tuple(space for space in spaces if space.rank == rank)
-    moved = frozenset().union(*map(moved_names, best))
+    moved = frozenset().union(*(space.moved_names() for space in best))
     return Finding(design, rank, rank, method, moved, min(failure, 1.0), spaces=best)
-
-
-def moved_names(space: Visible) -> frozenset[str]:
-    design = space.point.design
-    flags = [*space.moved(), *space.moves(list(design.remainders.values()))]
-    return frozenset(key for key, flag in zip([*design.names, *design.remainders], flags, strict=True) if flag)
 
 
 def _unlucky_chance(space: Visible) -> float:
@@ -131,20 +125,20 @@ def _by_balls(design: Design, rng: np.random.Generator) -> Finding:
         digits = math.floor(space.field.bits / 2 * math.log10(2))  # type: ignore[attr-defined]
         method = f"gradients of random weighted words in interval arithmetic, where zero means below 1e-{digits}"
         proved = 0.0 if space.rank == len(design.names) else None
-        return Finding(design, space.rank, space.rank, method, moved_names(space), proved)
+        return Finding(design, space.rank, space.rank, method, space.moved_names(), proved)
 
     return in_balls(design, real_values(design, rng), read, rng)
 
 
-def moves(finding: Finding, functions: Sequence[Expression], rng: np.random.Generator) -> list[bool]:
-    """Whether an invisible direction of an exact or generic design moves each function."""
+def moves(finding: Finding, function: Expression, rng: np.random.Generator) -> bool:
+    """Whether an invisible direction of an exact or generic design moves ``function``."""
     design = finding.design
-    if not has_residues(design, functions):
-        return in_balls(design, real_values(design, rng), lambda space: space.moves(functions).tolist(), rng)
-    rational = all(slope.is_rational for function in functions for slope in function.gradient().values())
+    if not has_residues(design, [function]):
+        return in_balls(design, real_values(design, rng), lambda space: bool(space.moves([function])[0]), rng)
+    rational = all(slope.is_rational for slope in function.gradient().values())
     spaces = finding.spaces if finding.spaces and rational else by_words(design, rng, exponentials=True).spaces
     try:
-        return np.any([[False] * len(functions), *(space.moves(functions) for space in spaces)], axis=0).tolist()
+        return any(space.moves([function])[0] for space in spaces)
     except ZeroDivisionError:
         raise ModelError("The function is not defined at the model's values.") from None
 

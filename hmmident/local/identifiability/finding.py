@@ -27,9 +27,9 @@ class Kernel(NamedTuple):
         gradients = gradients / self.scales
         gradients /= np.maximum(np.linalg.norm(gradients, axis=1, keepdims=True), 1e-300)
         parts = np.linalg.norm(gradients @ self.basis.T, axis=1)
-        errors = np.maximum(np.linalg.norm(self.drifts @ gradients.T, axis=1).max(axis=0), self.error / 10)
+        errors = np.maximum(np.linalg.norm(self.drifts @ gradients.T, axis=1).max(axis=0), self.error / 2)
         return [
-            True if part > 2 * error else False if error < 1 / CLEAR_GAP else None
+            True if part > 2 * error else False if error < CLEAR_GAP**-2 else None
             for part, error in zip(parts.tolist(), errors.tolist(), strict=True)
         ]
 

@@ -12,17 +12,20 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmident.algebra.echelon import Echelon
+from hmmident.algebra.fields import Array
 from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR
 from hmmident.local.identifiability.balls import FEWEST_BITS, Balls, PrecisionLostError, with_balls
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.finding import Finding, Kernel
 from hmmident.local.identifiability.letters import Ties
-from hmmident.local.identifiability.rounding import Frames, Rounded
+from hmmident.local.identifiability.rounding import Frames, Rounded, fixed_draws
 from hmmident.local.identifiability.sketches import MAX_COLUMNS, Equations, sketch
 from hmmident.local.identifiability.visible import check_work, word_times
 from hmmident.local.identifiability.words import full_spread, sweep_words
 from hmmident.models.chain import Chain
 from hmmident.models.precision import Precision
+
+PAST_THE_LIMIT = f"a count alone, as singular values are limited to {MAX_COLUMNS:,} parameters"
 
 _REACH = 3.0
 """Test points lie this many errors away."""
@@ -48,15 +51,15 @@ class _Spectrum(NamedTuple):
 class _Experiment:
     """One design's matrix, at its point and around it."""
 
-    def __init__(self, rounded: Rounded, equations: list[Equations | None], rng: np.random.Generator) -> None:
-        self.rounded, self.equations, self.seed = rounded, equations, int(rng.integers(1 << 60))
-        self.base = sketch(rounded.point, equations, self.seed)
+    def __init__(self, rounded: Rounded, equations: list[Equations | None]) -> None:
+        self.rounded, self.equations = rounded, equations
+        self.base = sketch(rounded.point, equations)
         self.scales = np.where(self.base.sizes > 0, np.sqrt(self.base.sizes), 1.0)
         self.matrix = self.base.matrix / self.scales
 
     def nearby(self, shift: int, reach: float, precision: Precision | None = None) -> np.ndarray:
-        point = self.rounded.shifted(RR, self.seed + 1 + shift, reach, precision)
-        return sketch(point, self.equations, self.seed, reach, shift).matrix / self.scales
+        point = self.rounded.shifted(RR, 1 + shift, reach, precision)
+        return sketch(point, self.equations, reach, shift).matrix / self.scales
 
     def spectrum(self, upper: int) -> _Spectrum:
         _, values, vectors = np.linalg.svd(np.linalg.qr(self.matrix, mode="r"))
@@ -90,31 +93,31 @@ class _Experiment:
 
 def _norm(matrix: np.ndarray) -> float:
     """The largest singular value, nearly."""
-    block = matrix.T @ np.random.default_rng(0).normal(size=(len(matrix), 4))
+    block = matrix.T @ fixed_draws().normal(size=(len(matrix), 4))
     for _ in range(3):
         block = matrix.T @ (matrix @ np.linalg.qr(block)[0])
     return float(np.linalg.norm(matrix @ np.linalg.qr(block)[0], 2))
 
 
-def by_singular_values(design: Design, upper: int, rng: np.random.Generator, frames: Frames | None = None) -> Finding:
+def by_singular_values(design: Design, upper: int, frames: Frames | None = None) -> Finding:
     """The rank, given that it is at most ``upper``. ``frames`` are those of the design's one chain, if known."""
     size = len(design.names)
     if size > MAX_COLUMNS:
-        return Finding(design, 0, upper, f"none: floating point is limited to {MAX_COLUMNS:,} entangled parameters")
+        return Finding(design, 0, upper, PAST_THE_LIMIT)
     if not size:
         return Finding(design, 0, 0, "there are no unknowns", frozenset())
-    rounded = Rounded(design, rng)
-    equations = [_equations(rounded, chain, frames, rng) for chain in design.model.cohorts]
+    rounded = Rounded(design)
+    equations = [_equations(rounded, chain, frames) for chain in design.model.cohorts]
     check_work(
         design,
         [
-            word_times(rounded.point, chain, rng)[: 1 if found else None]
+            word_times(rounded.point, chain, fixed_draws())[: 1 if found else None]
             for chain, found in zip(design.model.cohorts, equations, strict=True)
         ],
     )
-    experiment = _Experiment(rounded, equations, rng)
+    experiment = _Experiment(rounded, equations)
     if experiment.base.weakest < 3 * max(rounded.precision):
-        experiment = _Experiment(rounded, [None] * len(equations), rng)
+        experiment = _Experiment(rounded, [None] * len(equations))
     spectrum, by_words = experiment.spectrum(upper), None in experiment.equations
     method = "singular values of " + ("words' gradients" if by_words else "the equations of invisible directions")
     finding = Finding(design, spectrum.least, spectrum.most, method, gap=spectrum.gap)
@@ -127,10 +130,10 @@ def by_singular_values(design: Design, upper: int, rng: np.random.Generator, fra
     return _with_kernel(finding, experiment, spectrum) if finding.rank is not None else finding
 
 
-def _equations(rounded: Rounded, chain: Chain, frames: Frames | None, rng: np.random.Generator) -> Equations | None:
+def _equations(rounded: Rounded, chain: Chain, frames: Frames | None) -> Equations | None:
     if chain.time_varying:
         return None
-    return Equations.of(frames or Frames(rounded.point, chain, rng), len(rounded.design.names))
+    return Equations.of(frames or Frames(rounded.point, chain), len(rounded.design.names))
 
 
 def _is_plainly_zero(experiment: _Experiment, spectrum: _Spectrum) -> bool:
@@ -147,25 +150,25 @@ def _with_kernel(finding: Finding, experiment: _Experiment, spectrum: _Spectrum)
     drifts = np.array([(basis @ (other - experiment.matrix).T) @ inverse for other in spectrum.nearby])
     error = np.linalg.norm(drifts, axis=2).max(initial=0) + CLEAR_GAP * spectrum.floor / values.min(initial=1)
     kernel = Kernel(experiment.rounded.point, basis, experiment.scales, drifts, float(error))
-    gradients = np.concatenate([np.eye(len(design.names)), kernel.point.gradients(list(design.remainders.values()))])
+    gradients = np.concatenate([np.eye(len(design.names)), kernel.point.remainder_gradients()])
     flags = kernel.moves(gradients)
     moved = frozenset(key for key, flag in zip([*design.names, *design.remainders], flags, strict=True) if flag)
     # A direction moves a tiny entry by a tiny amount, which its error would cover.
-    blurred = None in flags or experiment.rounded.smallest < CLEAR_GAP**2 * error
+    blurred = None in flags or experiment.rounded.smallest < 3 * CLEAR_GAP * error
     return replace(finding, kernel=kernel, moved=None if None in flags else moved, follows_generic=blurred)
 
 
 def _settled_by_digits(finding: Finding, experiment: _Experiment, upper: int) -> Finding:
     """Test in hundreds of digits whether a largest non-zero minor could vanish within the rounding."""
     rounded, design, chains = experiment.rounded, finding.design, finding.design.model.cohorts
-    times = [word_times(rounded.point, chain, np.random.default_rng(0)) for chain in chains]
+    times = [word_times(rounded.point, chain, fixed_draws()) for chain in chains]
     steps = sum(len(seen) * chain.size**2 for chain, seen in zip(chains, times, strict=True))
     if upper * (steps + upper * len(design.names)) > _MAX_BALL_WORK or experiment.base.doubtful:
         return finding
 
-    def gradients(field: Balls, shift: int, reach: float) -> np.ndarray:
-        rng, ties = np.random.default_rng(experiment.seed), Ties(rounded.precision)
-        point = rounded.shifted(field, experiment.seed + shift, reach)
+    def gradients(field: Balls, shift: int, reach: float) -> Array:
+        rng, ties = fixed_draws(), Ties(rounded.precision)
+        point = rounded.shifted(field, shift, reach)
         spreads = ((chain, full_spread(field, seen, upper + 4)) for chain, seen in zip(chains, times, strict=True))
         return sum(sweep_words(point, chain, spread, rng, ties).gradients() for chain, spread in spreads)
 

@@ -30,7 +30,7 @@ class _Ranks:
             design = self._design.varied(longest=length)
             finding = by_words(design, self._rng)
             if not self._stored:
-                finding = by_singular_values(design, finding.most, self._rng)
+                finding = by_singular_values(design, finding.most)
             self._known[length] = finding.rank
         return self._known[length]
 

@@ -1,24 +1,25 @@
 """Chooses, for a design, the cheapest method that decides its rank."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from hmmident.algebra.floating import RR
 from hmmident.equivalence.partitions import lumping
 from hmmident.errors import ModelError
-from hmmident.local.identifiability import theory
-from hmmident.local.identifiability.design import Design
+from hmmident.local.identifiability import dimensions, theory
+from hmmident.local.identifiability.design import Design, entry_names
 from hmmident.local.identifiability.exact import FAILURE_PROBABILITY, by_words, has_residues
 from hmmident.local.identifiability.finding import Finding
-from hmmident.local.identifiability.floating import by_singular_values
+from hmmident.local.identifiability.floating import PAST_THE_LIMIT, by_singular_values
 from hmmident.local.identifiability.points import Numbers
 from hmmident.local.identifiability.rounding import Frames, Rounded
+from hmmident.local.identifiability.sketches import MAX_COLUMNS
 from hmmident.local.identifiability.visible import MAX_PARAMETERS
 from hmmident.models.chain import Chain
 
 _LARGE = 400
-"""From this many unknowns, theory is tried on irregular models too."""
 
 
 def find(design: Design, rng: np.random.Generator, with_generic: bool = True) -> tuple[Finding, Finding | None]:
@@ -50,15 +51,22 @@ def exact_finding(design: Design, rng: np.random.Generator) -> Finding:
         return Finding(design, 0, 0, "there are no unknowns", frozenset(), 0.0)
     if chain and theory.is_regular(design, chain, rng):
         return _regular(design, failure_probability=0.0)
-    if chain and design.is_free and size > _LARGE:
-        if chain.steps[0].joint:
-            finding = theory.exact_dimensions(design, chain, rng)
-            if finding and (finding.moved is not None or (size > MAX_PARAMETERS and finding.most < size)):
-                return finding
-        elif narrow := _narrowed(design, chain, rng):
+    if chain and design.is_free and _is_large(design, chain):
+        counted = dimensions.exactly(design, chain, rng)
+        if counted and counted.moved is not None:
+            return counted
+        narrow = None if chain.steps[0].joint else _narrowed(design, chain, rng)
+        if counted and counted.most < size and len((narrow or design).names) > MAX_PARAMETERS:
+            return counted
+        if narrow:
             finding = theory.widened(design, by_words(narrow, rng))
             return replace(finding, failure_probability=FAILURE_PROBABILITY)
     return by_words(design, rng)
+
+
+def _is_large(design: Design, chain: Chain) -> bool:
+    """Whether theory is worth trying on an irregular model."""
+    return len(design.names) > _LARGE or chain.size > 30
 
 
 def _narrowed(design: Design, chain: Chain, rng: np.random.Generator) -> Design | None:
@@ -79,12 +87,17 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
         return (finding := exact_finding(design, rng)), finding
     if chain:
         direct = design.is_free and design.is_one_point
-        frames = Frames(Numbers(design, RR, design.source.at()) if direct else Rounded(design, rng).point, chain, rng)
+        frames = Frames(Numbers(design, RR, design.source.at()) if direct else Rounded(design).point, chain)
         if frames.regular_gap and theory.entries_decide(design, chain) and frames.is_long_enough:
             return (finding := _regular(design, gap=frames.regular_gap)), finding
     generic = _generic(design, rng)
     upper = generic.most if generic else size
     finding = _measured(design, upper, frames, rng)
+    if finding.method.startswith(PAST_THE_LIMIT) and finding.most == size:
+        raise ModelError(
+            f"The model has {size:,} parameters, and its transition matrix is singular or its states emit alike, to "
+            f"within rounding. The limit for such a model in floating point is {MAX_COLUMNS:,} parameters."
+        )
     if finding.rank is None and finding.most == upper and design.has_values and size <= MAX_PARAMETERS:
         finding = _bounded_exactly(design, finding, rng)
     if not generic or finding.least < generic.most:
@@ -97,18 +110,25 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
 
 def _measured(design: Design, upper: int, frames: Frames | None, rng: np.random.Generator) -> Finding:
     if frames and design.is_free and design.is_one_point and frames.bases and frames.is_long_enough:
-        chain, (pasts, futures) = frames.chain, frames.bases
-        if chain.steps[0].joint:
-            finding = theory.by_dimensions(design, chain, frames.system, len(pasts), len(futures))
-            if finding.moved is not None and len(design.names) > _LARGE:
-                return replace(finding, gap=min(frames.spaces.gaps[key] for key in ("reachable", "observable")))
-            upper = min(upper, finding.most)
-        elif frames.entangled is not None and not frames.doubtful:
-            narrow = theory.narrowed(design, chain, design.source.at(), frames.entangled)
+        if counted := _counted(frames, rng):
+            if counted.moved is not None and _is_large(design, frames.chain):
+                return replace(counted, gap=min(frames.spaces.gaps[key] for key in ("reachable", "observable")))
+            upper = min(upper, counted.most)
+        if frames.entangled is not None and not frames.doubtful:
+            narrow = theory.narrowed(design, frames.chain, design.source.at(), frames.entangled)
             if narrow.source.parameters:
                 upper -= len(design.names) - len(narrow.names)
-                return theory.widened(design, by_singular_values(narrow, upper, rng, frames))
-    return by_singular_values(design, upper, rng, frames)
+                return theory.widened(design, by_singular_values(narrow, upper, frames))
+    return by_singular_values(design, upper, frames)
+
+
+def _counted(frames: Frames, rng: np.random.Generator) -> Finding | None:
+    design, chain, (pasts, futures) = frames.design, frames.chain, map(len, frames.bases or ())
+    if chain.steps[0].joint:
+        return dimensions.of_indexed(design, chain, frames.system, pasts, futures)
+    if pasts == futures == chain.size and frames.entangled is not None and frames.has_clear_labels:
+        return dimensions.of_aggregated(design, chain, frames.system, frames.labels, rng)
+    return None
 
 
 def _bounded_exactly(design: Design, finding: Finding, rng: np.random.Generator) -> Finding:
@@ -133,12 +153,29 @@ def is_nearly_redundant(design: Design, rank: int | None, rng: np.random.Generat
     if chain and not design.source.parameters and not (chain.has_laws or chain.continuous_time):
         # Coarse decimals leave no gap between singular values, but states with one future can still be seen.
         system, error = rounded.cohorts[0].system(RR), rounded.precision.error
-        blocks = (system.matrices, system.emission)
-        free = (None if x is None else x + error(x) * ((x > 0) & (x < 1)) for x in blocks)
-        upper = replace(system, **dict(zip(("matrices", "emission"), free, strict=True)))
+
+        def raised(entries: Any) -> Any:
+            return None if entries is None else entries + error(entries) * ((entries > 0) & (entries < 1))
+
+        upper = replace(system, matrices=raised(system.matrices), emission=raised(system.emission))
         if rank == len(design.names) and lumping(system, upper).max() + 1 < chain.size and (system.matrices > 0).all():
             return True
     if len(design.names) > _LARGE:
         return False
     finding = find(Design(rounded, design.known_initial, design.zeros), rng)[0]
     return finding.rank is not None and finding.rank < rank
+
+
+def in_the_long_run(design: Design, finding: Finding, states: np.ndarray, rng: np.random.Generator) -> Finding:
+    """The finding for one long sequence that has settled in the closed class ``states``."""
+    chain = design.source.cohorts[0]
+    if finding.unique and len(states) == chain.size and chain.initial_block:
+        # Corollary 2 holds from the stationary law too, so just the start is lost.
+        start, *others = design.starred
+        shared = start.written and any(set(start.parameters) & set(block.parameters) for block in others)
+        if not shared:
+            names = set(start.parameters)
+            moved = names | set(entry_names(start, np.array(start.stars, dtype=int)))
+            rank = sum(key not in names for key in design.names)
+            return replace(finding, least=rank, most=rank, moved=frozenset(moved), unique=False)
+    return find(design.varied(settled=tuple(states.tolist())), rng, with_generic=False)[0]

@@ -78,6 +78,13 @@ class Point:
             gradients[rows, columns] = self.evaluate(slopes)
         return gradients
 
+    def remainder_gradients(self) -> Array:
+        """``gradients`` of the design's remainders."""
+        entries, (rows, columns, slopes) = np.array(list(self.design.remainders.values()), dtype=int), self.jacobian
+        gradients, terms = self.field.zeros((len(entries), len(self._columns))), np.isin(rows, entries)
+        gradients[entries.searchsorted(rows[terms]), columns[terms]] = slopes[terms]
+        return gradients
+
     def moves(self, chain: Chain) -> Array:
         """The transition matrix or the generator of a homogeneous chain."""
         step = chain.steps[0]
@@ -214,7 +221,9 @@ def sample_values(design: Design, rng: np.random.Generator, grid: int) -> dict[s
 def _within(share: Fraction, scale: Fraction, lowest: float, highest: float) -> Fraction:
     if math.isinf(lowest):
         return share * scale if highest >= scale else Fraction(repr(highest)) - share * scale
-    width = scale if math.isinf(highest) else (Fraction(repr(highest)) - Fraction(repr(lowest))) * min(scale, 1)
+    width = (
+        scale if math.isinf(highest) else (Fraction(repr(highest)) - Fraction(repr(lowest))) * min(scale, Fraction(1))
+    )
     return Fraction(repr(lowest)) + share * width
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hmmident.algebra.chains import is_irreducible
 from hmmident.errors import ModelError
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.methods import find
@@ -31,6 +32,10 @@ def report(result: "Identifiability", design: Design) -> Iterator[Block]:
             yield f"Left out of this report: {error}"
     yield _certainty(result, design)
     yield from result.notes
+
+
+def _is_small(result: "Identifiability", design: Design) -> bool:
+    return len(result.parameters) <= _SMALL and max(chain.size for chain in design.source.cohorts) <= 40
 
 
 def _verdict(result: "Identifiability") -> str:
@@ -94,7 +99,7 @@ def _uniqueness(result: "Identifiability", design: Design) -> Iterator[Block]:
 
 
 def _length(result: "Identifiability", design: Design) -> Iterator[Block]:
-    if not result.rank or len(result.parameters) > _SMALL or any(c.time_varying for c in design.source.cohorts):
+    if not result.rank or not _is_small(result, design) or any(c.time_varying for c in design.source.cohorts):
         return
     chain = only_chain(design)
     if not result.identifiable and chain and chain.length:
@@ -114,7 +119,7 @@ def _one_sequence(result: "Identifiability", design: Design) -> Iterator[Block]:
     chain = only_chain(design)
     if not chain or chain.stationary or chain.length or not result.rank:
         return
-    if len(result.parameters) > 4 * _SMALL or chain.size > _SMALL:
+    if not _is_small(result, design) and not (result.unique and is_irreducible(chain.at().pattern)):
         yield "The start, and any transient states, can be learnt only from many sequences: see .one_sequence."
         return
     runs = result.one_sequence or ()
@@ -141,9 +146,15 @@ def _share(run: "LongRun", result: "Identifiability") -> str:
 
 
 def _zeros(result: "Identifiability", design: Design) -> Iterator[Block]:
-    if (other := result.other_zeros) is None:
+    if design.source.parameters:
         return
     taken, otherwise = ("structural", "estimated") if design.zeros == "structural" else ("estimated", "structural")
+    size = len(Design(design.source, design.known_initial, otherwise).names)
+    if size != len(result.parameters) and size > 2 * _SMALL and not result.unique:
+        yield f"Zeros are taken as {taken}. Taken as {otherwise}, there are {size:,} parameters: see .other_zeros."
+        return
+    if (other := result.other_zeros) is None:
+        return
     counted = "" if other.generic_rank is None else f", and the count for AIC is {other.generic_rank:,}"
     rank = "undecided" if other.rank is None else f"{other.rank:,}"
     yield (
@@ -169,4 +180,5 @@ def _certainty(result: "Identifiability", design: Design) -> str:
         return f"Proved in exact arithmetic, {reason}."
     if result.failure_probability is None:
         return f"Found {reason}."
-    return f"Exact arithmetic, {reason}; the chance of a wrong rank is below 1e{math.ceil(math.log10(max(result.failure_probability, 1e-30)))}."
+    exponent = math.ceil(math.log10(max(result.failure_probability, 1e-30)))
+    return f"Exact arithmetic, {reason}; the chance of a wrong rank is at most 1e{exponent}."

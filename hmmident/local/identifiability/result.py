@@ -12,9 +12,9 @@ from hmmident.algebra.chains import closed_classes, reachable
 from hmmident.errors import ModelError, UndecidedError
 from hmmident.local.identifiability import exact, lengths, verification
 from hmmident.local.identifiability.design import Design
-from hmmident.local.identifiability.directions import invisible_directions, parameters_to_fix
+from hmmident.local.identifiability.directions import invisible_directions, parameters_to_fix, with_evidence
 from hmmident.local.identifiability.finding import Finding
-from hmmident.local.identifiability.methods import find, is_nearly_redundant
+from hmmident.local.identifiability.methods import find, in_the_long_run, is_nearly_redundant
 from hmmident.local.identifiability.theory import only_chain
 from hmmident.results import Block, Result, decided, plain, result
 
@@ -93,20 +93,24 @@ class Identifiability(Result):
         if finding.rank is None:
             return None
         if self._generic and self.singular is False and not self._design.source.exact:
-            moved = exact.moves(self._generic, [self._generic.design.function(function)], self._rng())[0]
-            if finding.follows_generic or not moved:
-                return not moved
-        if finding.kernel is None:
-            return not exact.moves(finding, [expression], self._rng())[0]
+            generic = not exact.moves(self._generic, self._generic.design.function(function), self._rng())
+            if generic or finding.follows_generic:
+                return generic
+        if (kernel := self._evidence.kernel) is None:
+            return not exact.moves(finding, expression, self._rng())
         try:
-            moved = finding.kernel.moves(finding.kernel.point.gradients([expression]))[0]
+            moved = kernel.moves(kernel.point.gradients([expression]))[0]
         except (ArithmeticError, ValueError):
             raise ModelError("The function is not defined at the model's values.") from None
         return None if moved is None else not moved
 
     @cached_property
+    def _evidence(self) -> Finding:
+        return with_evidence(self._design, self._finding)
+
+    @cached_property
     def _directions(self) -> tuple[dict[str, Fraction | float], np.ndarray | None]:
-        return invisible_directions(self._design, self._finding, self._rng())
+        return invisible_directions(self._design, self._evidence, self._rng())
 
     @property
     def directions(self) -> np.ndarray | None:
@@ -124,7 +128,10 @@ class Identifiability(Result):
     @cached_property
     def parameters_to_fix(self) -> tuple[str, ...] | None:
         """A smallest set of parameters that, once fixed, leaves the others identifiable."""
-        return () if self.identifiable else parameters_to_fix(self._design, self._finding, self._rng())
+        if self.identifiable:
+            return ()
+        counted = self._finding.kernel is None and self.singular is False and not self._design.source.exact
+        return parameters_to_fix(self._generic if counted and self._generic else self._evidence, self._rng())
 
     @cached_property
     def combinations(self) -> Any:
@@ -172,7 +179,7 @@ class Identifiability(Result):
         assert point.initial_block is not None
         reached, runs = reachable(point.pattern, point.initial_block.support), []
         for states in (states for states in classes if reached[states[0]]):
-            finding = find(design.varied(settled=tuple(states.tolist())), self._rng(), with_generic=False)[0]
+            finding = in_the_long_run(design, self._finding, states, self._rng())
             labels = tuple(chain.state_labels[k] for k in states)
             runs.append(LongRun(labels, finding.rank, names_in_order(design, finding)))
         return tuple(runs)
@@ -202,7 +209,7 @@ class Identifiability(Result):
         if self.rank is None:
             raise UndecidedError("The rank is undecided, so there is nothing to verify.")
         verification.check_size(self._design, self.rank)
-        (values, rows), kernel = self._directions, self._finding.kernel
+        (values, rows), kernel = self._directions, self._evidence.kernel
         error = kernel.error if kernel else max(self._design.source.precision)
         return rows is not None and verification.verify(self._design, self.rank, values, rows, error, self._rng())
 
@@ -237,7 +244,7 @@ def names_in_order(design: Design, finding: Finding) -> tuple[str, ...] | None:
 def analyse(design: Design, rng: np.random.Generator) -> Identifiability:
     finding, generic = find(design, rng)
     size, source = len(design.names), design.source
-    generic_rank = size if finding.least == size else generic and generic.rank
+    generic_rank = size if finding.least == size else generic.rank if generic else None
     if not design.has_values and finding.rank is not None:
         generic_rank = finding.rank
     return Identifiability(

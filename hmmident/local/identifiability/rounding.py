@@ -23,6 +23,14 @@ from hmmident.models.precision import Precision
 COMPUTED = Precision(16 * EPSILON)
 """Floats come out of computations, which leave more than one rounding."""
 
+_INVERTIBLE = 5.0
+"""A sum of independent, uniform rounding errors reaches this multiple of their bounds' norm with a chance of 1e-16."""
+
+
+def fixed_draws() -> np.random.Generator:
+    """Arbitrary numbers that are the same every time, so that a verdict near a threshold does not vary by run."""
+    return np.random.default_rng(0)
+
 
 def precision_of(design: Design) -> Precision:
     return design.source.precision.coarser(COMPUTED)
@@ -31,9 +39,9 @@ def precision_of(design: Design) -> Precision:
 class Rounded:
     """The points that a floating design's numbers may stand for."""
 
-    def __init__(self, design: Design, rng: np.random.Generator) -> None:
+    def __init__(self, design: Design) -> None:
         self.design, self.precision = design, precision_of(design)
-        self.values = sample_values(design, rng, 1 << 30)
+        self.values = sample_values(design, fixed_draws(), 1 << 30)
         try:
             self.point = self.shifted(RR, 0, 0.0)
         except (ArithmeticError, ValueError):
@@ -96,10 +104,10 @@ def _take_numbers(entries: np.ndarray, moved: np.ndarray, block: Block) -> None:
 class Frames:
     """What floats can tell of one homogeneous chain's states, and of its R and O."""
 
-    def __init__(self, point: Point, chain: Chain, rng: np.random.Generator) -> None:
+    def __init__(self, point: Point, chain: Chain) -> None:
         self.design, self.chain, self.precision = point.design, chain, precision_of(point.design)
         ties = Ties(self.precision)
-        self.system = letter_system(point, chain, rng, ties)
+        self.system = letter_system(point, chain, fixed_draws(), ties)
         self.doubtful = ties.doubtful
         self._moves = point.moves(chain)
         self._reached = reachable(self.system.pattern, self.system.start > 0)
@@ -151,7 +159,7 @@ class Frames:
         with np.errstate(over="ignore", invalid="ignore"):
             changes = np.abs(inverse.T) * errors
             # Either is enough: no errors within the bounds can reach zero, or independent ones fall far short of it.
-            change = min(np.linalg.norm(changes), changes.sum() * 2 / CLEAR_GAP)
+            change = min(np.linalg.norm(changes), changes.sum() * 2 / _INVERTIBLE)
         return float(1 / change) if change > 0 else 0.0
 
     @cached_property
@@ -160,9 +168,8 @@ class Frames:
         if self.system.emission is None or not self._reached.all():
             return 0.0
         apart = self._separations[~np.eye(self.chain.size, dtype=bool)].min(initial=np.inf)
-        gap = min(float(apart), self._invertibility())
-        # Emissions that differ by twice their errors cannot be equal.
-        return gap if apart > 2 and self._invertibility() > CLEAR_GAP else 0.0
+        invertibility = self._invertibility() if apart > 2 else 0.0
+        return min(float(apart), invertibility) if invertibility > _INVERTIBLE else 0.0
 
     @cached_property
     def bases(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -178,14 +185,24 @@ class Frames:
         return 0.0 if self.regular_gap else self.spaces.tolerance
 
     @cached_property
+    def labels(self) -> np.ndarray:
+        """States share a label unless they clearly emit differently."""
+        return components(self._separations <= CLEAR_GAP)
+
+    @property
+    def has_clear_labels(self) -> bool:
+        """Whether states with one label emit alike to within rounding."""
+        return not self.doubtful and bool((self._separations[self.labels == self.labels[:, None]] <= 2).all())
+
+    @cached_property
     def entangled(self) -> np.ndarray | None:
         """The states that are never reached or emit like another; ``None`` if R or O does not clearly split."""
         if self.regular_gap:
             return np.zeros(self.chain.size, dtype=bool)
         if self.system.emission is None or self.bases is None or self.tolerance > 0.1 / CLEAR_GAP:
             return None
-        labels, (pasts, futures) = components(self._separations <= CLEAR_GAP), self.bases
-        if not splits(Reals(3 * self.tolerance + 1e-13), pasts, labels) or self._invertibility(futures) <= CLEAR_GAP:
+        labels, (pasts, futures) = self.labels, self.bases
+        if not splits(Reals(3 * self.tolerance + 1e-13), pasts, labels) or self._invertibility(futures) <= _INVERTIBLE:
             return None
         return (np.bincount(labels)[labels] > 1) | ~self._reached
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hmmident.local.identifiability.letters import Ties
 from hmmident.local.identifiability.points import Point
-from hmmident.local.identifiability.rounding import Frames, precision_of
+from hmmident.local.identifiability.rounding import Frames, fixed_draws, precision_of
 from hmmident.local.identifiability.visible import width, word_times
 from hmmident.local.identifiability.words import Sweep, sweep_words
 from hmmident.models.chain import Chain
@@ -60,12 +60,13 @@ def _orthonormal(rows: np.ndarray) -> np.ndarray:
     return basis[values > 0.5]
 
 
-def sketch(point: Point, equations: list[Equations | None], seed: int, reach: float = 0.0, shift: int = 0) -> Sketch:
-    """The matrix at ``point``. One ``seed`` gives one smooth function of the point and of R and O, which are moved by
-    ``reach`` times their tolerance in the direction numbered ``shift``."""
-    design, rng = point.design, np.random.default_rng(seed)
+def sketch(point: Point, equations: list[Equations | None], reach: float = 0.0, shift: int = 0) -> Sketch:
+    """The matrix at ``point``. It is a smooth function of the point and of R and O, which are moved by ``reach``
+    times their tolerance in the direction numbered ``shift``."""
+    design, rng = point.design, fixed_draws()
     ties, unknowns = Ties(precision_of(design)), len(design.names)
-    words, parts, sizes, weakest = np.zeros((2 * unknowns + 24, unknowns)), [], np.zeros(unknowns), math.inf
+    words, sizes, weakest = np.zeros((2 * unknowns + 24, unknowns)), np.zeros(unknowns), math.inf
+    parts: list[np.ndarray] = []
     for chain, spaces in zip(design.model.cohorts, equations, strict=True):
         if spaces is None:
             rows, squares = _words(point, chain, len(words), rng, ties)

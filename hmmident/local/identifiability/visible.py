@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -78,9 +79,17 @@ class Visible:
         moved[self.echelon.pivots] = self.field.nonzero(self.echelon.tail).any(axis=1)
         return moved
 
+    def moved_names(self) -> frozenset[str]:
+        """The unknowns, and the entries that complete their rows, that some invisible direction moves."""
+        flags = np.concatenate([self.moved(), self._outside(self.point.remainder_gradients())])
+        return frozenset(compress([*self.names, *self.point.design.remainders], flags))
+
     def moves(self, functions: Sequence[Expression]) -> np.ndarray:
         """Which of ``functions`` some invisible direction moves."""
-        return np.asarray(self.field.nonzero(self.echelon.residual(self.point.gradients(functions))).any(axis=1))
+        return self._outside(self.point.gradients(functions))
+
+    def _outside(self, gradients: Array) -> np.ndarray:
+        return np.asarray(self.field.nonzero(self.echelon.residual(gradients)).any(axis=1))
 
 
 def visible_space(
