@@ -6,6 +6,7 @@ from scipy.stats import entropy, unitary_group
 from hmmident import InfeasibleError, ModelError, em
 from hmmident.em.rate import quantum, quantum_solver
 from hmmident.em.rate.states import Fidelity, Full
+from hmmident.geometry.hermitian import to_real
 
 
 def rotated(values, unitary):
@@ -115,6 +116,14 @@ def test_hessians_match_finite_differences(states):
         (states.member(point + step).gradient - states.member(point - step).gradient) / 2e-5 for step in steps
     ]
     assert states.member(point).hessian() == pytest.approx(np.array(differences), abs=1e-8)
+
+
+def test_the_curvature_of_the_logarithm_matches_finite_differences():
+    states, step = Full(np.ones(1), random_hermitian(3)), 1e-4
+    state, weight, move = map(to_real, (random_state([9, 3, 1]), random_state([3, 2, 1], 5), random_hermitian(3, 6)))
+    values = [-weight @ states.apply(np.log, state + k * step * states.metric(state) @ move) for k in (-1, 0, 1)]
+    expected = np.diff(values, 2)[0] / step**2
+    assert move @ states.log_curvature(state, weight) @ move == pytest.approx(expected, rel=1e-5)
 
 
 def test_infeasible_limits_name_the_least_distortion():

@@ -17,7 +17,7 @@ from hmmident.em.rate.tilting import SMALLEST_MASS, Tilt, first_multipliers, m_s
 from hmmident.errors import InfeasibleError
 from hmmident.progress import progress
 
-FEW_OUTPUTS = 48
+FEW_OUTPUTS = 64
 PRICING_ROUNDS = 10
 """A large alphabet that still needs new outputs after this many rounds is smooth or dense: all outputs then join."""
 
@@ -148,7 +148,7 @@ def _with_more_outputs(problem: Problem, point: _Point, gains: np.ndarray, gap: 
         return _first_point(problem, Start(uniform_output(problem), found.tau), few=False)
     joining = np.argsort(-(excess + 1e4 * wanted), axis=1)[:, :count]
     barrier = point.complementarity / size
-    slack = np.maximum(np.abs(np.take_along_axis(excess, joining, 1)), barrier * size).clip(max=1)
+    slack = np.maximum(np.abs(np.take_along_axis(excess, joining, 1)), np.sqrt(barrier * size)).clip(max=1)
     outputs = np.hstack([outputs, joining])
     output = np.hstack([found.output, np.maximum(barrier / slack, SMALLEST_MASS)])
     found = m_step(problem.on_outputs(outputs), output, found.tau, 0.1 * point.complementarity)

@@ -187,6 +187,9 @@ def _as_fidelity(spectrum: np.ndarray, matrix: np.ndarray) -> _Form | None:
     """The reduced form, if ``matrix`` is ``offset - scale * projector`` on a purification, to rounding."""
     if len(matrix) < len(spectrum) ** 2 or len(spectrum) == 1:
         return None
+    unit = matrix / (np.abs(matrix).max() or 1)
+    if np.linalg.matrix_rank([np.eye(1, len(unit))[0], unit[0], unit[0] @ unit], 1e-9) == 3:
+        return None  # more than two distinct eigenvalues
     values, vectors = np.linalg.eigh(matrix)
     offset, tolerance = float(np.median(values[1:])), 64 * EPSILON * np.abs(values).max()
     scale, amplitudes = offset - float(values[0]), vectors[:, 0].reshape(len(spectrum), -1)

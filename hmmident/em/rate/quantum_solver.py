@@ -112,6 +112,8 @@ def _newton(task: Task, point: np.ndarray, max_iterations: int, show: Show) -> N
         settled += barrier == task.barrier and gap <= search.gap / 2 + 4 * task.rounding(member)
         ending = settled > 4 or search.stalled() or len(search.rates) > max_iterations
         task.certify(member, insist=ending or gap <= search.gap / 2)
+        if ending and not search.converged and member.point[-1] < -1e4:
+            least_cost(task, member.point[output])
         if search.converged or ending:
             return
         show(f"iteration {len(search.rates)}, gap {gap:.1e}")
@@ -134,7 +136,8 @@ def _reduced_hessian(task: Task, member: Member, barrier: float) -> tuple[np.nda
     inner.flat[:: len(free) + 1] = np.abs(inner.diagonal()) * (1 + 1e-13) + 1e-30
     response = -np.linalg.solve(inner, hessian[free, output])
     lifted = states.apply(lambda values: np.maximum(values, 0) + barrier, member.gradient[output])
-    return states.metric(lifted) - hessian[output, output] - hessian[output, free] @ response, response
+    outer = states.log_curvature(states.apply(np.exp, member.point[output]), lifted)
+    return outer - hessian[output, output] - hessian[output, free] @ response, response
 
 
 def _line_search(
@@ -154,7 +157,7 @@ def _line_search(
         length *= 0.8
     for _ in range(8):
         point = member.point.copy()
-        point[output] = states.apply(lambda values: np.log(np.maximum(values, 1e-16)), state + length * change)
+        point[output] = states.apply(lambda values: np.log(np.maximum(values, 1e-15)), state + length * change)
         point[np.r_[: output.start, -1]] += response @ (point - member.point)[output]
         trial = task.m_step(point, aim, (1e-3 * barrier) ** 2)
         if merit(trial) <= before + 0.01 * length * min(float(slope @ move), 0) + 4 * task.rounding(member):

@@ -125,13 +125,15 @@ def _expand_part(states: States, point: np.ndarray, free: np.ndarray, values: np
     return Expansion(member.log_trace, member.gradient[free], curvature, member)
 
 
-def least_cost(task: Task) -> float:
+def least_cost(task: Task, log_output: np.ndarray | None = None) -> float:
     """The least mean cost of a state with the right marginal: a semidefinite program, solved by cooling.
 
     The value is that of a feasible state. Cooling goes on until it is accurate, and until a dual bound has shown on
-    which side of it the task's limit lies.
+    which side of it the task's limit lies. States that meet the limit are recorded; ``log_output`` breaks ties.
     """
     states, point = task.states, task.first_point()
+    if log_output is not None:
+        point[task.output_part] = log_output
     free = np.arange(len(states.reference))
     least, before = np.inf, None
     while point[-1] > -1e14:

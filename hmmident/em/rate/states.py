@@ -108,6 +108,18 @@ class Full:
         values, vectors = np.linalg.eigh(self._matrix(coordinates))
         return _gram(lambda rows: _matrix_units(vectors[:, None], rows), len(coordinates), np.log(values))
 
+    def log_curvature(self, state: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The Hessian of ``-Tr weight log(state)`` along straight lines of states, given by tangents of the log."""
+        values, vectors = np.linalg.eigh(self._matrix(state))
+        # The second divided differences of the logarithm are integrals of three resolvents, here taken in log t.
+        nodes = np.exp(np.arange(np.log(values[0]) - 36, 20, 0.5))
+        resolvents = 1 / (values[:, None] + nodes)
+        differences = (resolvents[:, None] * resolvents) @ (nodes * resolvents).T / 2
+        tangents = adjoint(vectors) @ from_real(np.eye(len(state))) @ vectors * exp_differences(np.log(values))
+        weights = differences * (adjoint(vectors) @ self._matrix(weight) @ vectors).T[:, None]
+        halves = (tangents.transpose(2, 0, 1) @ weights.swapaxes(0, 1)).swapaxes(0, 1)
+        return 2 * (halves.reshape(len(state), -1) @ tangents.reshape(len(state), -1).T).real
+
     def member(self, point: np.ndarray) -> Member:
         split = len(self.reference)
         exponent = (point[-1] * self.cost).reshape(self.shape)
@@ -124,9 +136,14 @@ class Full:
             cost = (cost.real + cost.imag)[None]
 
             def features(rows: slice) -> np.ndarray:
-                return np.vstack([_matrix_units(parts, rows), _matrix_units(parts.swapaxes(0, 1), rows), cost[:, rows]])
+                block = np.vstack(
+                    [_matrix_units(parts, rows), _matrix_units(parts.swapaxes(0, 1), rows), cost[:, rows]]
+                )
+                # Centring first keeps the tiny variances of a nearly pure state.
+                np.einsum("nkk->nk", block[..., rows])[...] -= gradient[:, None]
+                return block
 
-            return _gram(features, len(point), found.logs) - np.outer(gradient, gradient)
+            return _gram(features, len(point), found.logs)
 
         return Member(point, found.log_trace, gradient, found.logs, found.vectors, None, hessian)
 
@@ -182,6 +199,9 @@ class Fidelity:
 
     def metric(self, coordinates: np.ndarray) -> np.ndarray:
         return np.diag(coordinates)
+
+    def log_curvature(self, state: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return np.diag(weight)
 
     def member(self, point: np.ndarray) -> Member:
         size = len(self.spectrum)

@@ -15,7 +15,8 @@ from hmmident.errors import InfeasibleError
 from hmmident.geometry.arrays import EPSILON
 from hmmident.geometry.convex import Expansion, minimize_tilted
 
-BLOCK_ENTRIES = 2**16
+BLOCK_ENTRIES = 15_000
+"""Temporaries of this size fit in the cache, and are too small for the allocator to map afresh each time."""
 SMALLEST_MASS = 1e-60
 """Output laws stay above this, so that kernel entries below ``exp(NEGLIGIBLE)`` can be dropped."""
 NEGLIGIBLE = -230.0
@@ -151,12 +152,21 @@ def m_step(problem: Problem, output: np.ndarray, guess: np.ndarray, error: float
         noise = 4 * EPSILON if len(tau) == 1 else min(4 * EPSILON * (1 + np.abs(tau).sum()), 5e-12)
         if (slope <= noise * (problem.limits + problem.uncertainty)).all():
             return True
-        variance = found.covariance.diagonal()
-        near = (slope * slope <= error * variance) & (slope <= 0.02 * variance * np.minimum(1, np.abs(tau)))
-        return len(tau) == 1 and bool(near[0])
+        return error > 0 and _nearly_solved(found, slope, error)
 
     found = minimize_tilted(partial(expand, problem, output), problem.limits, guess, problem.at_most, accept)
     return found.expansion.member
+
+
+def _nearly_solved(found: Tilt, slope: np.ndarray, error: float) -> bool:
+    """Whether Newton's next step would gain less than ``error`` and move each multiplier by a small share."""
+    variances = found.covariance.diagonal()
+    if (slope * slope > error * variances).any():
+        return False
+    moving = (found.tau != 0) | (slope > 0)
+    excess = (found.means - found.problem.limits)[moving]
+    step = np.linalg.solve((found.covariance + np.diag(1e-13 * variances + 1e-200))[moving][:, moving], excess)
+    return bool(step @ excess <= error and (np.abs(step) <= 0.02 * np.minimum(1, np.abs(found.tau[moving]))).all())
 
 
 def first_multipliers(problem: Problem) -> np.ndarray:
