@@ -7,7 +7,7 @@ Reference: Cox, Little and O'Shea, Ideals, Varieties, and Algorithms, chapters 2
 import heapq
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from flint import fmpq_mpoly_ctx
@@ -84,17 +84,30 @@ class Ideal:
     """Equations: some variables are ``solved`` as polynomials in the others, which satisfy a Groebner ``basis``.
 
     >>> x, y, z = fmpq_mpoly_ctx.get(("x", "y", "z"), "degrevlex").gens()
-    >>> [part.generators for part in Ideal({}, (), Budget()).components([x * y - z * y, x * x - z * z], [])]
+    >>> [part.generators for part in outermost(Ideal(Budget()).components([x * y - z * y, x * x - z * z]))]
     [[-x + z], [y, x + z]]
     """
 
-    solved: dict[int, Polynomial]
-    basis: tuple[Polynomial, ...]
     budget: Budget
+    solved: dict[int, Polynomial] = field(default_factory=dict)
+    basis: tuple[Polynomial, ...] = ()
+    nonzero: tuple[Polynomial, ...] = ()
+    """Irreducible polynomials in the unsolved variables. ``components`` may leave out the points where one vanishes."""
 
     @cached_property
     def generators(self) -> list[Polynomial]:
         return [*(value.context().gen(k) - value for k, value in sorted(self.solved.items())), *self.basis]
+
+    def essential_generators(self, budget: Budget) -> list[Polynomial]:
+        """``generators`` without those that, in the time given, are seen to follow from simpler ones."""
+        kept: list[Polynomial] = []
+        unseen = sorted(self.basis, key=complexity)
+        with budget.share(1):
+            while unseen:
+                basis = groebner([*kept, unseen[0]], budget)[0]
+                rest = [polynomial for polynomial in unseen[1:] if normal_form(polynomial, basis, budget)]
+                kept, unseen = [*kept, unseen[0]], rest
+        return [*self.generators[: len(self.solved)], *kept, *unseen]
 
     @property
     def is_known_prime(self) -> bool:
@@ -114,40 +127,43 @@ class Ideal:
         """Whether the other's equations follow from these, so that its zeros hold these zeros."""
         return not any(map(self.reduce, other.generators))
 
-    def components(self, equations: Sequence[Polynomial], nonzero: Sequence[Polynomial]) -> list["Ideal"]:
-        """Ideals whose zeros together are the common ones of this and ``equations``, where none of ``nonzero`` is 0.
+    def without(self, polynomials: Sequence[Polynomial]) -> "Ideal":
+        """The ideal with more ``nonzero`` polynomials, which must be irreducible and hold no solved variable."""
+        return replace(self, nonzero=(*self.nonzero, *polynomials))
 
-        Every generator of each is irreducible.
+    def components(self, equations: Sequence[Polynomial]) -> list["Ideal"]:
+        """Ideals with irreducible generators, whose zeros together are the common ones of this and ``equations``.
+
+        The branch for one factor of an equation takes the earlier factors to be non-zero, so no point is met twice.
         """
-        graph = Ideal(self.solved, (), self.budget)
-        return outermost(list(graph._split([*self.basis, *equations], nonzero, is_basis=False)))
+        return list(replace(self, basis=())._split([*self.basis, *equations]))
 
-    def _split(self, equations: list[Polynomial], nonzero: Sequence[Polynomial], is_basis: bool) -> Iterator["Ideal"]:
+    def _split(self, equations: list[Polynomial], is_basis: bool = False) -> Iterator["Ideal"]:
         self.budget.check()
-        if not all(nonzero := list(map(self.reduce, nonzero))):
-            return
-        nonzero = distinct_factors(nonzero)
         equations = sorted(filter(None, map(self.reduce, equations)), key=complexity)
         for index, equation in enumerate(equations):
             others = equations[:index] + equations[index + 1 :]
-            factors = [factor for factor in distinct_factors([equation]) if factor not in nonzero]
+            factors = [factor for factor in distinct_factors([equation]) if factor not in self.nonzero]
             if not factors or factors[0].total_degree() < equation.total_degree():
-                for factor in factors:
-                    yield from self._split([*others, factor], nonzero, False)
+                for k, factor in enumerate(factors):
+                    yield from self.without(factors[:k])._split([*others, factor])
                 return
             if (variable := _solvable_for(equation)) is not None:
-                yield from self._solving(equation, variable)._split(others, nonzero, False)
+                yield from graph._split(others) if (graph := self._solving(equation, variable)) else ()
                 return
         if not is_basis:
-            equations, is_basis = groebner(equations, self.budget, _simplifies)
-            yield from self._split(equations, nonzero, is_basis)
-        elif all(map((ideal := Ideal(self.solved, tuple(equations), self.budget)).reduce, nonzero)):
+            yield from self._split(*groebner(equations, self.budget, _simplifies))
+        elif all(map((ideal := replace(self, basis=tuple(equations))).reduce, self.nonzero)):
             yield ideal
 
-    def _solving(self, equation: Polynomial, variable: int) -> "Ideal":
+    def _solving(self, equation: Polynomial, variable: int) -> "Ideal | None":
+        """With one more variable solved; ``None`` if that makes one of ``nonzero`` zero."""
         value = equation.context().gen(variable) - equation / equation.derivative(variable)
-        step = Ideal({variable: value}, (), self.budget)
-        return Ideal({k: step.reduce(earlier) for k, earlier in self.solved.items()} | step.solved, (), self.budget)
+        step = Ideal(self.budget, {variable: value})
+        solved = {k: step.reduce(earlier) for k, earlier in self.solved.items()} | step.solved
+        changed = [step.reduce(f) for f in self.nonzero if variable in variables(f)]
+        kept = [f for f in self.nonzero if variable not in variables(f)]
+        return Ideal(self.budget, solved, (), (*kept, *distinct_factors(changed))) if all(changed) else None
 
     def saturation(self, polynomial: Polynomial) -> list[Polynomial]:
         """Equations that leave out the components on which ``polynomial``, a normal form, vanishes.

@@ -8,6 +8,7 @@ ideal, so the search ends.
 import heapq
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from hmmident.algebra.budget import Budget
@@ -90,9 +91,8 @@ class ClosedSet:
 
     def __init__(self, examine: Callable[[Ideal], Finding], nonzero: Sequence[Polynomial], budget: Budget) -> None:
         self.cases: list[Ideal] = []
-        self._examine, self._nonzero, self._budget = examine, distinct_factors(nonzero), budget
-        self._seen: set[frozenset[str]] = set()
-        self._queue = [(0, 0, Ideal({}, (), budget))]
+        self._examine, self._budget, self._numbers = examine, budget, count(1)
+        self._queue = [(0, 0, Ideal(budget, nonzero=tuple(distinct_factors(nonzero))))]
 
     @property
     def unexamined(self) -> list[Ideal]:
@@ -106,18 +106,19 @@ class ClosedSet:
             smaller = [] if any(map(ideal.implies, self.cases)) else self._settle(ideal)
             heapq.heappop(self._queue)
             for stratum in smaller:
-                if (key := frozenset(map(str, stratum.generators))) not in self._seen:
-                    self._seen.add(key)
-                    equations = len(stratum.solved) + min(len(stratum.basis), 2)
-                    heapq.heappush(self._queue, (equations, len(self._seen), stratum))
+                equations = len(stratum.solved) + min(len(stratum.basis), 2)
+                heapq.heappush(self._queue, (equations, next(self._numbers), stratum))
 
     def _settle(self, ideal: Ideal) -> list[Ideal]:
         """The strata within ``ideal`` that remain open."""
         inside, exceptions = self._examine(ideal)
         if not inside:
-            return [part for factor in exceptions() for part in ideal.components([factor], self._nonzero)]
+            factors = distinct_factors(exceptions())
+            return [
+                part for k, factor in enumerate(factors) for part in ideal.without(factors[:k]).components([factor])
+            ]
         for factor in [] if ideal.is_known_prime else distinct_factors(exceptions()):
             if rest := ideal.saturation(factor):
-                return [*ideal.components(rest, self._nonzero), *ideal.components([factor], self._nonzero)]
+                return [*ideal.without([factor]).components(rest), *ideal.components([factor])]
         self.cases = outermost([*self.cases, ideal])
         return []

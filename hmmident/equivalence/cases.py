@@ -7,11 +7,13 @@ from typing import Any
 from hmmident.algebra.budget import Budget
 from hmmident.algebra.ideals import Ideal
 from hmmident.algebra.polynomial_rows import integer_coefficients, rational_coefficients
-from hmmident.algebra.polynomials import Polynomial, complexity, distinct_factors
+from hmmident.algebra.polynomials import Polynomial, complexity, distinct_factors, variables
 from hmmident.algebra.symbolic import RationalFunctions
 from hmmident.results import Formula, Result
 
 _LONGEST = 200
+_MOST_CASES = 10
+_SECONDS_TO_SHORTEN = 0.5
 
 Case = tuple[Any, ...]
 """Irreducible SymPy polynomials that vanish together."""
@@ -64,15 +66,25 @@ def equations(
 
 
 def cases_of(field: RationalFunctions, ideals: Iterable[Ideal]) -> tuple[Case, ...]:
-    """The ideals' equations in SymPy, simplest case first."""
-    ordered = sorted(ideals, key=lambda ideal: (len(ideal.generators), sorted(map(complexity, ideal.generators))))
-    return tuple(tuple(equation(field, f) for f in sorted(ideal.generators, key=complexity)) for ideal in ordered)
+    """The ideals' equations in SymPy. Simple cases go first, and those that hold a parameter at 0 or 1 last."""
+
+    def order(generators: list[Polynomial]) -> tuple[Any, ...]:
+        is_extreme = any(
+            f.total_degree() == len(variables(f)) == 1 and {*map(abs, f.coeffs())} == {1} for f in generators
+        )
+        return is_extreme, len(generators), list(map(complexity, generators))
+
+    budget = Budget(_SECONDS_TO_SHORTEN)
+    shortened = (sorted(ideal.essential_generators(budget), key=complexity) for ideal in ideals)
+    return tuple(tuple(equation(field, f) for f in generators) for generators in sorted(shortened, key=order))
 
 
-def case_lines(cases: Iterable[Case]) -> Iterator[Formula | str]:
-    for number, case in enumerate(cases):
+def case_lines(cases: Sequence[Case]) -> Iterator[Formula | str]:
+    for number, case in enumerate(cases[:_MOST_CASES]):
         for k, polynomial in enumerate(case):
             yield formula(polynomial, f"{'   and ' if k else 'or ' if number else ''}0 = ")
+    if len(cases) > _MOST_CASES:
+        yield f"  or one of {len(cases) - _MOST_CASES:,} more cases holds."
 
 
 def formula(expression: Any, label: str = "") -> Formula | str:

@@ -1,19 +1,16 @@
 """The values of their parameters at which two models are the same process."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product, repeat
+from itertools import product
 from typing import Any, ClassVar
-
-import numpy as np
 
 from hmmident.algebra.budget import DEFAULT_SECONDS, Budget
 from hmmident.algebra.ideals import Ideal
-from hmmident.algebra.linear import block_diagonal
-from hmmident.algebra.polynomial_rows import ConstantSpan, Letters, Row, cleared_row, walk
+from hmmident.algebra.polynomial_rows import ConstantSpan
 from hmmident.algebra.polynomials import Polynomial
-from hmmident.algebra.strata import ClosedSet, Elimination, Finding
+from hmmident.algebra.strata import ClosedSet, Finding
 from hmmident.algebra.symbolic import RationalFunctions
 from hmmident.equivalence.cases import (
     Case,
@@ -26,6 +23,9 @@ from hmmident.equivalence.cases import (
     formula,
     nonzero_polynomials,
 )
+from hmmident.equivalence.differences import Difference, LawDifference
+from hmmident.equivalence.pairs import common_field
+from hmmident.models import Model
 from hmmident.models.system import System
 from hmmident.results import Block, result
 
@@ -83,35 +83,6 @@ class Conditions(Expressions):
             yield from case_lines(self.cases)
 
 
-class _Difference:
-    """The linear system of ``P(w) - P'(w)``, with its denominators cleared."""
-
-    def __init__(self, field: RationalFunctions, first: System, second: System) -> None:
-        first, second = first.to(field), second.to(field)
-        self.start, start_scale = cleared_row(field, np.concatenate([first.start, -second.start]))
-        self.letters = Letters.of(field, block_diagonal(field, first.joint, second.joint))
-        self.final, final_scale = cleared_row(field, np.concatenate([first.final, second.final]))
-        self.denominators = [start_scale, self.letters.denominator, final_scale]
-
-    def value(self, row: Row) -> Polynomial:
-        return sum(a * b for a, b in zip(row, self.final, strict=True))
-
-    def examine(self, ideal: Ideal, spanned: Elimination) -> Polynomial | None:
-        """A shortest word's difference that the ideal does not make zero. If none, ``spanned`` ends as the span."""
-
-        def keep(row: Row, _: int) -> Row | None:
-            row = list(map(ideal.reduce, row))
-            return row if ideal.reduce(self.value(row)) or spanned.extend(row) else None
-
-        rows = (row for row, _ in walk(self.start, repeat(self.letters), keep, ideal.budget))
-        return next(filter(None, (ideal.reduce(self.value(row)) for row in rows)), None)
-
-    def every_value(self, budget: Budget) -> Iterator[Polynomial]:
-        """Differences that decide at every point: words shorter than the system's size span all its rows."""
-        span, steps = ConstantSpan(budget), repeat(self.letters, len(self.start) - 1)
-        return (self.value(row) for row, _ in walk(self.start, steps, lambda row, _: span.keep(row), budget))
-
-
 def equality_conditions(
     systems: Sequence[tuple[System, System]], time_limit: float | None = DEFAULT_SECONDS
 ) -> Conditions:
@@ -124,52 +95,77 @@ def equality_conditions(
     >>> field = hi.Cohorts(coins).field
     >>> equality_conditions([(coins[0].system(field), coins[1].system(field))])
     The models are the same process exactly when
-      0 = p
-      or 0 = p - q
+      0 = p - q
+      or 0 = p
     """
-    field = systems[0][0].field
+    return _conditions(systems[0][0].field, lambda field: [Difference(field, *pair) for pair in systems], time_limit)
+
+
+def law_conditions(first: Model, second: Model, time_limit: float | None = DEFAULT_SECONDS) -> Conditions:
+    """``equality_conditions`` for models with emission laws, whose letters change where some of the laws coincide.
+
+    >>> import hmmident as hi
+    >>> def poisson(*rates):
+    ...     return [{"family": "poisson", "rate": rate} for rate in rates]
+    >>> law_conditions(hi.HMM([["1-p", "p"], ["p", "1-p"]], poisson("a", "b")), hi.HMM([[1]], poisson(3))).cases
+    ((3 - a, 3 - b),)
+    """
+    pairs = list(zip(first.cohorts, second.cohorts, strict=True))
+    field = common_field([first, second])
+    return _conditions(field, lambda field: [LawDifference(field, *pair) for pair in pairs], time_limit)
+
+
+def _conditions(field: Any, make: Callable[[RationalFunctions], list[Any]], time_limit: float | None) -> Conditions:
     field = field if isinstance(field, RationalFunctions) else RationalFunctions([])
-    differences: list[_Difference] = []
-    nonzero: list[Polynomial] = []
+    equal = None
     with field.limited(time_limit, "Conditions for equality") as budget:
-        with budget.share(0.9):
-            differences = [_Difference(field, *pair) for pair in systems]
-            nonzero = nonzero_polynomials(field, (f for difference in differences for f in difference.denominators))
-        if not differences:
-            return Conditions((), False, (), False, ())
-        equal = ClosedSet(partial(_examine, differences), nonzero, budget)
-        with budget.share(0.6):
+        with budget.share(0.75):
+            differences = make(field)
+            poles = nonzero_polynomials(field, (f for difference in differences for f in difference.denominators))
+            nonzero = nonzero_polynomials(field, [*poles, *(f for part in differences for f in part.positive)])
+            equal = ClosedSet(partial(_examine, differences), nonzero, budget)
             equal.search()
-        necessary, complete = _polynomials(differences, equal, budget)
-        shown = equations(field, necessary, nonzero, budget)
-    return Conditions(
-        tuple(dict.fromkeys(shown)),
-        complete and len(shown) == len(necessary),
-        cases_of(field, equal.cases),
-        not equal.unexamined,
-        assumptions(field, nonzero),
-    )
+        if equal is None:
+            return Conditions((), False, (), False, ())
+        products = math.inf if equal.unexamined else math.prod(len(case.generators) for case in equal.cases)
+        found: list[Any] = []
+        complete = False
+        if products > _MOST_PRODUCTS and isinstance(differences[0], Difference):
+            found, complete = _word_differences(field, differences, nonzero, budget)
+    cases = cases_of(field, equal.cases)
+    if not complete and not equal.unexamined:
+        found, complete = _union(cases), True
+    return Conditions(tuple(dict.fromkeys(found)), complete, cases, not equal.unexamined, assumptions(field, poles))
 
 
-def _examine(differences: list[_Difference], ideal: Ideal) -> Finding:
-    spans = [Elimination(ideal) for _ in differences]
-    for difference, spanned in zip(differences, spans, strict=True):
-        if (value := difference.examine(ideal, spanned)) is not None:
-            return Finding(False, [value].copy)
-    return Finding(True, lambda: [pivot for spanned in spans for pivot in spanned.pivots()])
+def _examine(differences: list[Any], ideal: Ideal) -> Finding:
+    findings = []
+    for difference in differences:
+        if not (finding := difference.examine(ideal)).inside:
+            return finding
+        findings.append(finding)
+    return Finding(True, lambda: [polynomial for finding in findings for polynomial in finding.exceptions()])
 
 
-def _polynomials(differences: list[_Difference], equal: ClosedSet, budget: Budget) -> tuple[list[Polynomial], bool]:
+def _word_differences(
+    field: RationalFunctions, differences: list[Difference], nonzero: list[Polynomial], budget: Budget
+) -> tuple[list[Any], bool]:
     """Polynomials that vanish wherever the models are equal, and whether they vanish together nowhere else."""
     found: list[Polynomial] = []
-    choices = [case.generators for case in equal.cases]
-    if equal.unexamined or math.prod(map(len, choices)) > _MOST_PRODUCTS:
-        with budget.share(0.5):
-            budget.step("listing the words' differences")
-            independent = ConstantSpan(budget)
-            for difference in differences:
-                found.extend(value for value in difference.every_value(budget) if independent.keep([value]))
-            return found, True
-    if equal.unexamined or math.prod(map(len, choices)) > _MOST_PRODUCTS**3:
-        return found, False
-    return [math.prod(factors, start=differences[0].denominators[0] ** 0) for factors in product(*choices)], True
+    independent, complete = ConstantSpan(budget), False
+    with budget.share(0.4):
+        budget.step("listing the words' differences")
+        for difference in differences:
+            found.extend(value for value in difference.every_value(budget) if independent.keep([value]))
+        complete = True
+    shown = equations(field, found, nonzero, budget)
+    return shown, complete and len(shown) == len(found)
+
+
+def _union(cases: Sequence[Case]) -> list[Any]:
+    """Polynomials whose common real zeros are those of the cases: a few products, or one of sums of squares."""
+    import sympy
+
+    if math.prod(map(len, cases)) <= _MOST_PRODUCTS:
+        return [sympy.Mul(*factors) for factors in product(*cases)]
+    return [sympy.Mul(*(sympy.Add(*(f**2 for f in case)) if case[1:] else case[0] for case in cases))]

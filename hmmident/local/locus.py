@@ -11,9 +11,10 @@ from hmmident.algebra.polynomials import Polynomial, variables
 from hmmident.algebra.strata import ClosedSet, Elimination, Finding
 from hmmident.algebra.symbolic import RationalFunction, RationalFunctions
 from hmmident.equivalence.cases import Case, assumption_lines, assumptions, case_lines, cases_of, nonzero_polynomials
+from hmmident.equivalence.coincidences import Merging
 from hmmident.local.combinations.sampling import generic_design, with_sampler
 from hmmident.local.combinations.search import symbolic_field
-from hmmident.local.combinations.summary import Merging, Summary
+from hmmident.local.combinations.summary import Summary
 from hmmident.local.identifiability.design import Design
 from hmmident.results import Block, Result, result
 
@@ -77,7 +78,7 @@ class _Jacobian:
             yield rows[-1]
 
     def examine(self, ideal: Ideal) -> Finding:
-        (merging, coincidences), elimination = self.summary.merging(ideal), Elimination(ideal)
+        (merging, coincidences), elimination = self.summary.densities.merging(ideal), Elimination(ideal)
         rows = self._rows(merging)
         while len(elimination) < self._rank and (row := next(rows, None)):
             elimination.extend(list(map(ideal.reduce, row)))
@@ -109,7 +110,7 @@ def singular_locus(
         with budget.share(1):
             jacobian = _Jacobian(design, field, rank)
             nonzero = nonzero_polynomials(field, [*jacobian.summary.start_denominators, *_poles(design, field)])
-            locus = ClosedSet(jacobian.examine, nonzero, budget)
+            locus = ClosedSet(jacobian.examine, nonzero + jacobian.summary.densities.positive(), budget)
             locus.search()
         if locus is None:
             return SingularLocus(rank, (), (), False, ((),), ())

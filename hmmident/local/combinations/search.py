@@ -14,6 +14,7 @@ from hmmident.algebra.budget import Budget
 from hmmident.algebra.chains import reachable
 from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.expressions import FUNCTIONS, Expression, name
+from hmmident.algebra.fields import Array
 from hmmident.algebra.ideals import Ideal
 from hmmident.algebra.polynomials import distinct_factors
 from hmmident.algebra.symbolic import RationalFunction, RationalFunctions
@@ -72,7 +73,7 @@ class Search:
         self.groups = [Group(tuple(names[part]), tuple(names[np.intersect1d(part, free)])) for part in parts]
         self._moved = np.flatnonzero(visible.moved())
         self._owed = 0.0
-        self._pool: list[Expression] = []
+        self._pool: dict[Expression, Array] = {}
         self._fitted: set[tuple[Group, Shape]] = set()
         self._unknowns: dict[Group, list[Expression]] = {}
         if self.groups:
@@ -111,8 +112,8 @@ class Search:
         """The simplest independent functions among those found."""
         if not self._pool:
             return []
-        pool = sorted(dict.fromkeys(self._pool), key=lambda f: _simplicity(f, f in self._stationary))
-        gradients = self._check.point.gradients(pool)[:, self._moved]
+        pool = sorted(self._pool, key=lambda f: _simplicity(f, f in self._stationary))
+        gradients = np.stack([self._pool[function] for function in pool])
         return [pool[k] for k in Echelon(self._check.field, len(self._moved)).extend(gradients)]
 
     def run(self) -> None:
@@ -143,11 +144,11 @@ class Search:
     def _offer(self, functions: Iterable[Expression]) -> int:
         """Keep the functions that are estimable, and count those that are new."""
         self._budget.check(self._owed)
-        if not (functions := list(functions)):
+        if not (functions := [function for function in functions if function not in self._pool]):
             return 0
         gradients, check = self._check.point.gradients(functions), self._check
         estimable = np.flatnonzero(~check.field.nonzero(check.echelon.residual(gradients)).any(axis=1))
-        self._pool += [functions[k] for k in estimable]
+        self._pool |= {functions[k]: gradients[k][self._moved] for k in estimable}
         return len(self._span.extend(gradients[estimable][:, self._moved]))
 
     def _factors(self, group: Group, functions: Iterable[RationalFunction]) -> list[Expression]:
@@ -199,7 +200,7 @@ class Search:
         unknowns = {k for k, node in enumerate(self.field.generators) if names.intersection(node.names)}
         chains = (chain for chain in self._design.model.cohorts if names.intersection(chain.parameters))
         summary = Summary(self._design, self.field, chains)
-        for function in summary.functions(summary.merging(Ideal({}, (), self._budget))[0]):
+        for function in summary.functions(summary.densities.merging(Ideal(self._budget))[0]):
             self._budget.check(self._owed + function.terms * _SECONDS_PER_TERM)
             if function.unknowns & unknowns and self._offer([function.to_expression()]):
                 self._owed += function.terms * _SECONDS_PER_TERM
