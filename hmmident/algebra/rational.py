@@ -127,13 +127,35 @@ def reduced_fractions(numerators: np.ndarray, denominators: np.ndarray) -> Ratio
     return RationalArray(quotient(numerators, divisors), quotient(denominators, divisors))
 
 
-def _product(left: RationalArray, right: RationalArray, may_transpose: bool = True) -> RationalArray:
+def _product(left: RationalArray, right: RationalArray) -> RationalArray:
+    if left.shape[1] <= 8 or len(left) * right.shape[1] <= 64:
+        return _cleared_product(left, right)
+    # Echelon forms and lumpings are mostly zeros and ones: a column with one entry only picks a column of the other.
+    columns, rows = (QQ.nonzero(factor).sum(axis=0) <= 1 for factor in (right, left.T))
+    if rows.mean() > columns.mean():
+        return _product(right.T, left.T).T
+    if not columns.any():
+        transposed = (_wide(right.denominators[:2]) or _wide(left.denominators[:2])) and not _wide(
+            left.T.denominators[:2]
+        )
+        return _cleared_product(right.T, left.T).T if transposed else _cleared_product(left, right)
+    picked = QQ.nonzero(right).argmax(axis=0)
+    product, weights = left[:, picked], right[picked, np.arange(len(picked))]
+    if len(scaled := np.flatnonzero(columns & (weights != 1))):
+        product[:, scaled] = product[:, scaled] * weights[scaled]
+    if not columns.all():
+        used = QQ.nonzero(right[:, ~columns]).any(axis=1)
+        product[:, ~columns] = _product(left[:, used], right[used][:, ~columns])
+    return product
+
+
+def _cleared_product(left: RationalArray, right: RationalArray) -> RationalArray:
     # The entries of a stochastic row share a denominator and those of a column do not. So clear rows only: move the
     # right factor's row denominators into the left one, where zeros keep most of them apart.
-    if may_transpose and min(right.shape) > 8 and _wide(right.denominators[:2]) and not _wide(left.denominators.T[:2]):
-        return _product(right.T, left.T, may_transpose=False).T
     right_integers, inner = right.integer_rows()
-    left_integers, outer = (left * RationalArray(np.ones(1, dtype=np.int64), inner.T)).integer_rows()
+    if (inner != 1).any():
+        left = left * RationalArray(np.ones(1, dtype=np.int64), inner.T)
+    left_integers, outer = left.integer_rows()
     return reduced_fractions(integers.matrix_product(left_integers, right_integers), outer)
 
 

@@ -1,6 +1,6 @@
 """Relabelling one fit to match another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,9 +81,9 @@ def _arrays(chains: tuple[Chain, Chain]) -> list[_Arrays]:
     return [_Arrays(np.hstack(rows), np.concatenate(stack)) for rows, stack in zip(features, matrices, strict=True)]
 
 
-def _on_letters(step: Any, moves: np.ndarray, order: np.ndarray, indexed: bool) -> tuple[np.ndarray, Any]:
-    parts = (step.joint.array(RR), None) if step.joint else (moves, step.emission.array(RR))
-    system = System(RR, None, *parts, None).with_letters(np.where(order < step.letters, order, -1))
+def _on_letters(step: Any, moves: np.ndarray, order: Sequence[int], indexed: bool) -> tuple[np.ndarray, Any]:
+    matrices, emission = (step.joint.array(RR), None) if step.joint else (moves, step.emission.array(RR))
+    system = System(RR, None, matrices, emission, None).with_letters(order)
     return (system.joint, None) if indexed else (system.matrices, system.emission)
 
 

@@ -75,7 +75,6 @@ def _compare(
         arithmetic_of(field),
         length=None if None in lengths else max(lengths),  # type: ignore[type-var]
         tolerance=None if field.exact else sum(map(max, errors)),
-        difference=None if field.exact else max(finding.difference or 0.0 for finding in findings),
         failure_probability=sum(finding.failure_probability or 0 for finding in findings) if field.exact else None,
         notes=tuple(f"In the {name} model, {note}" for name, m in zip(names, models, strict=True) for note in m.notes),
         _models=models,

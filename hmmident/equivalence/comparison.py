@@ -36,8 +36,6 @@ class Comparison(Result):
     """How many symbols of a sequence the verdict speaks of; ``None`` for any number."""
     tolerance: float | None = None
     """In floating point: how far two entries may lie apart and count as the same."""
-    difference: float | None = None
-    """In floating point: the largest difference between the two probabilities of any word that was tried."""
     failure_probability: float | None = None
     """In exact arithmetic: a bound on the chance that a shorter word exists, or that a symbolic "yes" is wrong."""
     notes: tuple[str, ...] = ()
@@ -46,7 +44,7 @@ class Comparison(Result):
     """What the verdict rests on: one for each cohort if it is "yes", else the one that failed."""
     _time_limit: float = 10.0
 
-    _derived: ClassVar = ("times", "relabelling", "residual")
+    _derived: ClassVar = ("times", "relabelling", "difference", "residual")
 
     def __bool__(self) -> bool:
         return decided(self.equivalent, "whether the models are equivalent")
@@ -96,6 +94,11 @@ class Comparison(Result):
         # A design that was unrolled in time must keep its order from step to step.
         by_time = np.array(order[: len(order) // first * first]).reshape(-1, first) % first
         return tuple(by_time[0].tolist()) if (by_time == by_time[0]).all() else None
+
+    @property
+    def difference(self) -> float | None:
+        """In floating point: the largest difference between the two probabilities of any word that was tried."""
+        return None if self.tolerance is None else max(evidence.difference for evidence in self._evidence)
 
     @property
     def residual(self) -> float | None:

@@ -18,7 +18,7 @@ from hmmident.equivalence.certificates import (
     is_invariant,
 )
 from hmmident.equivalence.exact_search import exact_search
-from hmmident.equivalence.float_search import float_search, separates
+from hmmident.equivalence.float_search import float_search, separates, short_words
 from hmmident.equivalence.pairs import Linearized
 from hmmident.equivalence.residues import symbolic_span
 from hmmident.models.realization import Realization
@@ -59,6 +59,12 @@ class Evidence:
     @cached_property
     def residual(self) -> float:
         return 0.0 if self.field.exact else float_residual(DirectSum(*self.systems), self.subspace)
+
+    @cached_property
+    def difference(self) -> float:
+        """The largest difference in a word's probability. A lumping needs no words, so some are tried now."""
+        seen = self.finding.difference or 0.0
+        return max(seen, short_words(*self.measured).difference or 0.0) if self.finding.equivalent else seen
 
     def verify(self) -> bool:
         finding, pair = self.finding, DirectSum(*self.systems)

@@ -19,7 +19,7 @@ from hmmident.equivalence.measured import Measured, error_of
 from hmmident.equivalence.partitions import first_members, indicators, lumping
 from hmmident.models.system import System
 
-_SHORT_WORDS = 16
+_SHORT_WORDS = 256
 _LONGEST_DELAY_BITS = 80
 _UNDERFLOW = 1e-290
 _BATCH_ENTRIES = 1 << 19
@@ -87,7 +87,6 @@ def _try_words(pair: list[Enclosures], levels: Iterator[tuple[np.ndarray, np.nda
     letters, largest = pair[0].systems[0].letters, 0.0
     while True:
         level = next(levels, None)
-        places = np.zeros(0, dtype=int) if level is None else level[0] * len(words) + level[1]
         batch, kept = max(1, _BATCH_ENTRIES // pair[0].columns[0].size), []
         for first in range(0, letters, batch):
             columns = [each.prepended(slice(first, first + batch)) for each in pair]
@@ -97,8 +96,9 @@ def _try_words(pair: list[Enclosures], levels: Iterator[tuple[np.ndarray, np.nda
                 start = int((margin.max(axis=1) > margin.max() / 10).argmax())
                 letter, parent = divmod(first * len(words) + int(margin[start].argmax()), len(words))
                 return Finding(False, [letter, *words[parent]], pair[0].starts.delays[start], difference=largest)
-            local = places - first * len(words)
-            kept.append([own[:, local[(local >= 0) & (local < own.shape[1])]] for own in columns])
+            if level is not None:
+                places = (level[0] - first) * len(words) + level[1]
+                kept.append([own[:, places[(places >= 0) & (places < own.shape[1])]] for own in columns])
         if level is None:
             return Finding(None, difference=largest)
         words = [[letter, *words[parent]] for letter, parent in zip(*(part.tolist() for part in level), strict=True)]
@@ -111,6 +111,12 @@ def _all_short_words(letters: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     while letters > 1 and count * letters**2 <= _SHORT_WORDS:
         yield np.divmod(np.arange(count * letters), count)
         count *= letters
+
+
+def short_words(first: Measured, second: Measured) -> Finding:
+    """Try every word up to a length at which there are about ``_SHORT_WORDS``."""
+    pair = [Enclosures(each, plain_start(each)) for each in (first, second)]
+    return _try_words(pair, _all_short_words(first.system.letters))
 
 
 def _basis_words(first: System, second: System) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -148,7 +154,7 @@ def _general_subspace(first: Measured, second: Measured, labels: np.ndarray) -> 
 
 def float_search(first: Measured, second: Measured) -> Finding:
     both = (first, second)
-    tried = _try_words([Enclosures(each, plain_start(each)) for each in both], _all_short_words(first.system.letters))
+    tried = _try_words([Enclosures(each, plain_start(each)) for each in both], iter(()))
     if tried.equivalent is False:
         return tried
     labels = lumping(side_by_side(first.system, second.system), side_by_side(first.upper, second.upper))
@@ -157,6 +163,8 @@ def float_search(first: Measured, second: Measured) -> Finding:
     if (np.abs(surplus) <= blocks @ np.concatenate([first.start_error, second.start_error])).all():
         rows = blocks / np.sqrt(blocks.sum(axis=1, keepdims=True))
         return tried._replace(equivalent=True, subspace=Subspace("observable", rows, first_members(labels)))
+    if (tried := short_words(first, second)).equivalent is False:
+        return tried
     bits = 0 if first.system.initial is None and second.system.initial is None else _LONGEST_DELAY_BITS
     enclosures = [Enclosures(each, delayed_starts(each, bits)) for each in both]
     found = _try_words(enclosures, _basis_words(*(replace(each.system, initial=None) for each in both)))

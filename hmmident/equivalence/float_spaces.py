@@ -66,8 +66,12 @@ def _is_faint(copies: list[System]) -> bool:
     """Whether an entry is known well, yet too small to show in a residual, which then proves no redundancy."""
     names = ("start", "matrices") if copies[0].emission is None else ("start", "matrices", "emission")
     parts = (np.array([getattr(copy, name) for copy in copies]) for name in names)
-    pairs = ((part[0], spread(part)) for part in parts)
-    return any(((values > 1e6 * noise) & (values < CLEAR_GAP * noise.max())).any() for values, noise in pairs)
+    for part in parts:
+        values, noise = part[0], spread(part)
+        residual = np.minimum(noise.max(), noise / np.maximum(values, 1e-300))
+        if ((values > 1e5 * noise) & (values < CLEAR_GAP * residual)).any():
+            return True
+    return False
 
 
 def _clearly_reached(copies: list[System]) -> bool:

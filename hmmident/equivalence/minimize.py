@@ -73,7 +73,7 @@ class Minimization(Result):
             yield "The order is undecided at this precision, so a smaller model may exist."
         elif not self.is_minimal:
             yield (
-                f"The order is {self.order}: a linear realization of that size exists, but its entries may be negative. "
+                f"The order is {self.order}: a linear realization of that size exists, perhaps with negative entries. "
                 f"Whether a true HMM with fewer than {states} exists is not decided here."
             )
         elif self.size < self.original_size:
@@ -99,7 +99,8 @@ def minimize(model: Any, *, tolerance: float | None = None, time_limit: float = 
     """
     model, precision, rng = convert(model), precision_from(tolerance), np.random.default_rng(rng)
     point = model.at() if precision is None or model.is_symbolic else model.at().floating()
-    analyses, faults = [], []
+    analyses: list[Analysis] = []
+    faults: list[Fault] = []
     for chain in point.cohorts:
         with limited(chain.field, time_limit, "Minimizing"):
             analysis, found = reduce_states(Analysis(chain, precision, rng))

@@ -89,7 +89,7 @@ def linearize(
             emissions = tables[k][as_errors] if with_laws else [read(step.emission) for step in chain.steps]
             steps = [read.system(chain, *pair) for pair in zip(chain.steps, emissions, strict=True)]
             if not with_laws:
-                steps = [step.with_letters(np.where(orders[k] < step.letters, orders[k], -1)) for step in steps]
+                steps = [step.with_letters(orders[k]) for step in steps]
             views.append(steps)
         systems.append(_unrolled(views[0], horizon, views[0][0].start, 1) if horizon else views[0][0])
         for steps in views[1:]:
@@ -99,19 +99,19 @@ def linearize(
     return Linearized(points, systems, errors, symbols, not all(chain.symbols for chain in points), speed)
 
 
-def shared_alphabet(chains: Sequence[Chain]) -> tuple[Labels, list[np.ndarray]]:
+def shared_alphabet(chains: Sequence[Chain]) -> tuple[Labels, list[Sequence[int]]]:
     """The union of the alphabets, and for each chain the place of each of those symbols in its own, or -1."""
     if not all(chain.symbols for chain in chains):
         size = max(len(chain.symbol_labels) for chain in chains)
         labels = next((chain.symbols for chain in chains if chain.symbols), ())
-        return (*labels, *range(len(labels), size)), [np.arange(size)] * len(chains)
+        return (*labels, *range(len(labels), size)), [range(size)] * len(chains)
     places = [{str(symbol): k for k, symbol in enumerate(chain.symbol_labels)} for chain in chains]
     if not set(places[0]).intersection(*places):
         first, second = (listing(map(quoted, own), 4) for own in places[:2])
         raise ModelError(f"The models have no symbol in common: one emits {first}, the other {second}.")
     union = {str(symbol): symbol for chain in reversed(chains) for symbol in chain.symbol_labels}
     texts = list(dict.fromkeys(text for own in places for text in own))
-    return tuple(union[text] for text in texts), [np.array([own.get(text, -1) for text in texts]) for own in places]
+    return tuple(union[text] for text in texts), [[own.get(text, -1) for text in texts] for own in places]
 
 
 def _law_tables(

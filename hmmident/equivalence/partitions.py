@@ -21,7 +21,9 @@ def features(values: Array, upper: Array | None = None) -> Features:
 
 def first_members(labels: np.ndarray) -> np.ndarray:
     """The first state of each block."""
-    return np.unique(labels, return_index=True)[1]
+    firsts = np.full(labels.max() + 1, len(labels))
+    np.minimum.at(firsts, labels, np.arange(len(labels)))
+    return firsts
 
 
 def indicators(labels: np.ndarray, blocks: np.ndarray | None = None) -> np.ndarray:
@@ -31,29 +33,27 @@ def indicators(labels: np.ndarray, blocks: np.ndarray | None = None) -> np.ndarr
 
 def split(labels: np.ndarray, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Cut blocks until each state is within errors of its block's first, in every column. Old labels stay in use."""
-    labels = labels.copy()
-    states = np.flatnonzero(np.bincount(labels)[labels] > 1)
-    while len(states):
-        _, firsts, local = np.unique(labels[states], return_index=True, return_inverse=True)
-        own, own_errors, leaders = values[states], errors[states], firsts[local]
-        differs = np.abs(own - own[leaders]) > own_errors + own_errors[leaders]
-        if not len(columns := np.flatnonzero(differs.any(axis=0))):
-            break
-        unsettled = np.isin(local, local[differs.any(axis=1)])
-        column = columns[differs[:, columns].sum(axis=0).argmax()]
-        order = np.lexsort((own[:, column], local))
-        value, error = own[order, column], own_errors[order, column]
-        same_block = np.diff(local[order]) == 0
-        cuts = same_block & (np.diff(value) > error[1:] + error[:-1])
+    labels, states = labels.copy(), np.arange(len(labels))
+    while True:
+        local = labels[states]
+        leaders = first_members(local)[local]
+        differs = np.abs(values - values[leaders]) > errors + errors[leaders]
+        if not (counts := differs.sum(axis=0)).any():
+            return labels
+        column = counts.argmax()
+        order = np.lexsort((values[:, column], local))
+        value, error, block = values[order, column], errors[order, column], local[order]
+        same_block = block[1:] == block[:-1]
+        cuts = same_block & (value[1:] - value[:-1] > error[1:] + error[:-1])
         if not cuts.any():
             # The values drift in steps smaller than their errors: part the far ones from the first.
             cuts = same_block & np.diff(differs[order, column])
-        piece = np.concatenate([[0], np.cumsum(cuts | ~same_block)])
-        is_new = np.concatenate([[False], cuts[np.flatnonzero(cuts | ~same_block)]])
-        moved = is_new[piece]
-        labels[states[order[moved]]] = labels.max() + np.cumsum(is_new)[piece[moved]]
-        states = states[unsettled & (np.bincount(labels)[labels[states]] > 1)]
-    return labels
+        # The lowest piece of each block keeps its label.
+        pieces = cuts.cumsum()
+        moved = pieces > np.maximum.accumulate(pieces * ~same_block)
+        labels[states[order[1:][moved]]] = labels.max() + pieces[moved]
+        unsettled = np.bincount(local, differs.any(axis=1))[local] > 0
+        states, values, errors = states[unsettled], values[unsettled], errors[unsettled]
 
 
 def refine(labels: np.ndarray, signatures: Callable[[np.ndarray], Iterable[Features]]) -> np.ndarray:
@@ -66,7 +66,8 @@ def refine(labels: np.ndarray, signatures: Callable[[np.ndarray], Iterable[Featu
         before = labels
         for values, errors in signatures(indicators(before, pending)):
             labels = split(labels, values, errors)
-        pending = np.union1d(before[labels != before], labels[labels != before])
+        changed = labels != before
+        pending = np.flatnonzero(np.bincount(np.concatenate([before[changed], labels[changed]])))
     return np.argsort(np.argsort(first_members(labels)))[labels]
 
 

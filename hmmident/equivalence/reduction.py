@@ -153,8 +153,9 @@ def _bases(analysis: Analysis) -> Iterator[tuple[str, Array]]:
     if analysis.field is QQ:
         yield from (space[:2] for space in proved_spans(analysis.system, ("observable", "reachable"), analysis.rng))
         return
-    yield "observable", analysis.spaces.observable
-    yield "reachable", analysis.spaces.reachable
+    for side in ("observable", "reachable"):
+        if getattr(analysis.spaces, f"{side}_dimension") is not None:
+            yield side, getattr(analysis.spaces, side)
 
 
 def _relations(field: Field, rows: Array) -> Array:

@@ -121,7 +121,7 @@ class Structure(Result):
     def report(self) -> Iterator[Block]:
         states = count(self.size, "state")
         if self.is_minimal:
-            yield f"Minimal: the order is {self.order}, so the process needs {'all ' * (self.size > 1)}{states}."
+            yield f"Minimal: the order is {self.order}, so no HMM of this process has fewer states."
         elif self.order is None:
             yield f"Undecided: at this precision no clear gap shows whether all {states} are needed."
         else:
@@ -134,7 +134,7 @@ class Structure(Result):
             reachable, observable = ("undecided" if dimension is None else dimension for dimension in found)
             yield f"Reachable dimension: {reachable}. Observable dimension: {observable}."
         if self._analysis.chain.length and not self._analysis.horizon:
-            yield f"This holds for sequences of any length; those of {self._analysis.chain.length} may need fewer states."
+            yield f"This is for any length; sequences of {self._analysis.chain.length} may need fewer states."
         yield how_sure(self._analysis)
         yield from rounding_note(self._analysis)
         yield from self._analysis.chain.notes

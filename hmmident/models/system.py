@@ -82,9 +82,9 @@ class System:
         return System(field, *(None if array is None else field.array(array) for array in arrays))
 
     def with_letters(self, letters: Iterable[int]) -> "System":
-        """The system on these letters in this order; -1 is a letter that is never emitted."""
-        order = np.array(list(letters))
-        if len(order) == self.letters and (order == np.arange(self.letters)).all():
+        """The system on these letters in this order; one outside its range is never emitted."""
+        order = [letter if letter < self.letters else -1 for letter in letters]
+        if order == list(range(self.letters)):
             return self
         if self.emission is None:
             return replace(self, matrices=np.concatenate([self.matrices, self.matrices[:1] * 0])[order])

@@ -141,7 +141,8 @@ def _emitted(chain: Chain, field: Field, word: Any, delay: int) -> list[Any]:
 def _factors(chain: Chain, field: Field, word: Any, delay: int, times: Any) -> Iterator[tuple[Array, Array]]:
     """The matrices to multiply by, as (weights of the states, then a matrix); either may be ``None``."""
     emitted = _emitted(chain, field, word, delay)
-    spans = gaps(chain, getattr(word, "times", None) if times is None else times, len(emitted), delay)
+    if chain.continuous_time or times is not None:
+        spans = gaps(chain, getattr(word, "times", None) if times is None else times, len(emitted), delay)
     arrays = {id(b): b.array(field) for step in chain.steps for b in (step.emission, step.transition, step.joint) if b}
     over: dict[float, np.ndarray] = {}
     for time, item in enumerate(emitted):

@@ -1,0 +1,3 @@
+from hmmident.cli import main
+
+raise SystemExit(main())
