@@ -154,7 +154,7 @@ def multinomial(transition: Any, probabilities: np.ndarray, initial: Any, trials
             f"A multinomial law with {trials} trials and {categories} categories cannot be converted: it has more "
             f"than {MAX_COUNT_VECTORS:,} count vectors."
         )
-    tallies = map(Counter, combinations_with_replacement(range(categories), trials))
+    tallies = (Counter(drawn) for drawn in combinations_with_replacement(range(categories), trials))
     vectors = [[tally[k] for k in range(categories)] for tally in tallies]
 
     def changes(free: HMM) -> Spec:

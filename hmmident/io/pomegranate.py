@@ -92,7 +92,7 @@ def _with_end_state(edges: np.ndarray, starts: np.ndarray, stops: np.ndarray, la
     else:
         # The end state must emit something in the other channels; that law is fixed, and is no unknown.
         filler = foreign.untied(laws[0])
-        parts = [*laws, Tied(filler, filler, {})]
+        parts: list[Any] = [*laws, Tied(filler, filler, {})]
         laws = [foreign.channels([law, {"family": "bernoulli", "p": int(law is parts[-1])}]) for law in parts]
         shown = "a 1 in an added last channel"
     note = f"The ends of the pomegranate model are moves to the state {END!r}, which emits {shown}."

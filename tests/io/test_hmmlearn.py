@@ -116,3 +116,13 @@ def test_loading_json_imports_no_reader_and_no_heavy_library(tmp_path):
     modules = set(run.stdout.split())
     assert {name for name in modules if name.startswith("hmmident.io.")} == {"hmmident.io.formats"}
     assert not modules & {"scipy", "sympy", "networkx", "numba", "hmmlearn", "matplotlib"}
+
+
+def test_analyses_take_an_estimator_directly():
+    estimator = hmm.CategoricalHMM(2)
+    estimator.startprob_, estimator.transmat_ = np.array([0.3, 0.7]), np.array([[0.9, 0.1], [0.2, 0.8]])
+    estimator.emissionprob_ = np.array([[0.4, 0.6], [0.4, 0.6]])
+    assert hi.compare(estimator, hi.HMM([[1]], [[0.4, 0.6]]))
+    assert hi.structure(estimator).order == hi.minimize(estimator).order == 1
+    assert hi.identifiability(estimator).singular
+    assert hi.align(estimator, estimator).distance == 0
