@@ -124,7 +124,7 @@ class HMM(Homogeneous):
         if not isinstance(function, Iterable) or not all(isinstance(shown, Hashable) for shown in function):
             raise ModelError("The function must give every state one symbol, such as a string or an integer.")
         symbols = options.pop("symbols", None) or list(dict.fromkeys(function))
-        if None in function or not set(function) <= set(symbols):
+        if any(shown is None for shown in function) or not set(function) <= set(symbols):
             raise ModelError("The function must give every state one of the symbols.")
         emission = np.array([[shown == symbol for symbol in symbols] for shown in function])
         transposed = is_transposed(options.get("convention", "row"))
