@@ -14,7 +14,7 @@ from hmmident.local.identifiability.exact import FAILURE_PROBABILITY, by_words, 
 from hmmident.local.identifiability.finding import Finding
 from hmmident.local.identifiability.floating import PAST_THE_LIMIT, by_singular_values
 from hmmident.local.identifiability.points import Numbers
-from hmmident.local.identifiability.rounding import Frames, Rounded
+from hmmident.local.identifiability.rounding import Frames, Rounded, fixed_draws
 from hmmident.local.identifiability.sketches import MAX_COLUMNS
 from hmmident.local.identifiability.visible import MAX_PARAMETERS
 from hmmident.models.chain import Chain
@@ -88,15 +88,15 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
     if chain:
         direct = design.is_free and design.is_one_point
         frames = Frames(Numbers(design, RR, design.source.at()) if direct else Rounded(design).point, chain)
-        if frames.regular_gap and theory.entries_decide(design, chain) and frames.is_long_enough:
+        if frames.regular_gap and theory.entries_decide(design, chain, rng) and frames.is_long_enough:
             return (finding := _regular(design, gap=frames.regular_gap)), finding
     generic = _generic(design, rng)
     upper = generic.most if generic else size
-    finding = _measured(design, upper, frames, rng)
+    finding = _measured(design, upper, frames)
     if finding.method.startswith(PAST_THE_LIMIT) and finding.most == size:
         raise ModelError(
-            f"The model has {size:,} parameters, and its transition matrix is singular or its states emit alike, to "
-            f"within rounding. The limit for such a model in floating point is {MAX_COLUMNS:,} parameters."
+            f"The model has {size:,} parameters; in floating point the limit for its structure is {MAX_COLUMNS:,}. "
+            "Larger models need free entries, long sequences and a clearly invertible transition matrix."
         )
     if finding.rank is None and finding.most == upper and design.has_values and size <= MAX_PARAMETERS:
         finding = _bounded_exactly(design, finding, rng)
@@ -108,10 +108,10 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
     return replace(finding, moved=finding.moved & generic.moved), generic
 
 
-def _measured(design: Design, upper: int, frames: Frames | None, rng: np.random.Generator) -> Finding:
+def _measured(design: Design, upper: int, frames: Frames | None) -> Finding:
     if frames and design.is_free and design.is_one_point and frames.bases and frames.is_long_enough:
-        if counted := _counted(frames, rng):
-            if counted.moved is not None and _is_large(design, frames.chain):
+        if _is_large(design, frames.chain):
+            if (counted := _counted(frames)).moved is not None:
                 return replace(counted, gap=min(frames.spaces.gaps[key] for key in ("reachable", "observable")))
             upper = min(upper, counted.most)
         if frames.entangled is not None and not frames.doubtful:
@@ -122,13 +122,14 @@ def _measured(design: Design, upper: int, frames: Frames | None, rng: np.random.
     return by_singular_values(design, upper, frames)
 
 
-def _counted(frames: Frames, rng: np.random.Generator) -> Finding | None:
-    design, chain, (pasts, futures) = frames.design, frames.chain, map(len, frames.bases or ())
-    if chain.steps[0].joint:
-        return dimensions.of_indexed(design, chain, frames.system, pasts, futures)
-    if pasts == futures == chain.size and frames.entangled is not None and frames.has_clear_labels:
-        return dimensions.of_aggregated(design, chain, frames.system, frames.labels, rng)
-    return None
+def _counted(frames: Frames) -> Finding:
+    design, chain, bases = frames.design, frames.chain, frames.bases
+    assert bases is not None
+    splits = frames.entangled is not None and frames.has_clear_labels and theory.laws_are_determined(chain.at())
+    shape = dimensions.Shape(
+        frames.field, frames.system, *bases, frames.labels if splits else None, frames.system_precision
+    )
+    return dimensions.count(design, chain, shape, fixed_draws())
 
 
 def _bounded_exactly(design: Design, finding: Finding, rng: np.random.Generator) -> Finding:

@@ -11,7 +11,7 @@ from hmmident.errors import ModelError
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.methods import find
 from hmmident.local.identifiability.theory import REGULAR, only_chain
-from hmmident.results import Block, Formula, count, listing
+from hmmident.results import Block, count, listing
 
 if TYPE_CHECKING:
     from hmmident.local.identifiability.result import Identifiability, LongRun
@@ -35,7 +35,7 @@ def report(result: "Identifiability", design: Design) -> Iterator[Block]:
 
 
 def _is_small(result: "Identifiability", design: Design) -> bool:
-    return len(result.parameters) <= _SMALL and max(chain.size for chain in design.source.cohorts) <= 40
+    return len(result.parameters) <= _SMALL and sum(chain.size for chain in design.source.cohorts) <= 40
 
 
 def _verdict(result: "Identifiability") -> str:
@@ -70,11 +70,13 @@ def _faults(result: "Identifiability", design: Design) -> Iterator[Block]:
     if others:
         yield f"Can be learnt: {listing(others)}."
     if result.singular is False and result.rank and len(moved) <= _MOST_COMBINED and len(result.parameters) <= _SMALL:
+        from hmmident.equivalence.cases import formula
+
         found = result.__dict__.get("combinations")
         found = result.find_combinations(_SECONDS_FOR_COMBINATIONS) if found is None else found
-        if joint := [combination for combination in found if not combination.is_Symbol]:
+        if joint := list(found.combined):
             yield "These combinations can be learnt" + (":" if found.complete else ", and there are more:")
-            yield from map(Formula, joint[:12])
+            yield from map(formula, joint[:12])
             yield from [f"  and {len(joint) - 12:,} more, in .combinations"] * (len(joint) > 12)
     if result.singular is False and len(result.parameters) <= 4 * _SMALL and (fixed := result.parameters_to_fix):
         yield f"Fixing {listing(fixed)} makes the rest identifiable."
@@ -128,7 +130,7 @@ def _one_sequence(result: "Identifiability", design: Design) -> Iterator[Block]:
     elif len(runs) == 1:
         yield f"That takes many independent sequences. One long sequence determines {_share(runs[0], result)}."
     elif all(run.rank == 0 for run in runs):
-        yield f"That takes many independent sequences. A single one ends in one of {len(runs):,} closed classes of states."
+        yield f"That takes many independent sequences. One ends in one of {len(runs):,} closed classes of states."
         yield "In the long run it determines nothing."
     else:
         yield f"That takes many independent sequences. One ends in one of {len(runs):,} closed classes of states:"

@@ -16,6 +16,7 @@ from hmmident.local.identifiability.directions import invisible_directions, para
 from hmmident.local.identifiability.finding import Finding
 from hmmident.local.identifiability.methods import find, in_the_long_run, is_nearly_redundant
 from hmmident.local.identifiability.theory import only_chain
+from hmmident.models import Model
 from hmmident.results import Block, Result, decided, plain, result
 
 _MOST_EXPORTED = 200
@@ -60,6 +61,11 @@ class Identifiability(Result):
     _finding: Finding
     _generic: Finding | None
     _seed: int
+
+    @property
+    def model(self) -> Model:
+        """The model that was analysed."""
+        return self._design.source
 
     @property
     def deficiency(self) -> int | None:

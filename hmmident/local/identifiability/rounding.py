@@ -15,7 +15,7 @@ from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.letters import Ties, leaves
 from hmmident.local.identifiability.points import Point, real_point, sample_values
 from hmmident.local.identifiability.theory import splits
-from hmmident.local.identifiability.visible import determining_length, letter_system
+from hmmident.local.identifiability.visible import determining_length, float_pace, letter_system
 from hmmident.models.blocks import ROW_TOTALS, Block
 from hmmident.models.chain import Chain
 from hmmident.models.precision import Precision
@@ -117,16 +117,16 @@ class Frames:
         ]
 
     @cached_property
-    def _system_precision(self) -> Precision:
+    def system_precision(self) -> Precision:
         """The precision of ``system``, whose entries for rates and laws are derived from the model's."""
         relative, absolute = self.precision
         if self.chain.continuous_time:
-            absolute *= 0.5 / (np.abs(self._moves).max() or 1)
+            absolute *= float_pace(self._moves)
         return Precision(relative, absolute)
 
     @cached_property
     def spaces(self) -> Any:
-        return spaces(self.system, self._system_precision)
+        return spaces(self.system, self.system_precision)
 
     @cached_property
     def _separations(self) -> np.ndarray:
@@ -155,7 +155,7 @@ class Frames:
             )
         except np.linalg.LinAlgError:
             return 0.0
-        errors = np.where(matrix > 0, self._system_precision.error(matrix), 0)
+        errors = np.where(matrix > 0, self.system_precision.error(matrix), 0)
         with np.errstate(over="ignore", invalid="ignore"):
             changes = np.abs(inverse.T) * errors
             # Either is enough: no errors within the bounds can reach zero, or independent ones fall far short of it.
@@ -184,6 +184,10 @@ class Frames:
     def tolerance(self) -> float:
         return 0.0 if self.regular_gap else self.spaces.tolerance
 
+    @property
+    def field(self) -> Reals:
+        return Reals(3 * self.tolerance + 1e-13)
+
     @cached_property
     def labels(self) -> np.ndarray:
         """States share a label unless they clearly emit differently."""
@@ -202,7 +206,7 @@ class Frames:
         if self.system.emission is None or self.bases is None or self.tolerance > 0.1 / CLEAR_GAP:
             return None
         labels, (pasts, futures) = self.labels, self.bases
-        if not splits(Reals(3 * self.tolerance + 1e-13), pasts, labels) or self._invertibility(futures) <= _INVERTIBLE:
+        if not splits(self.field, pasts, labels) or self._invertibility(futures) <= _INVERTIBLE:
             return None
         return (np.bincount(labels)[labels] > 1) | ~self._reached
 

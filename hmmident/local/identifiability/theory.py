@@ -11,19 +11,22 @@ from typing import Any
 import numpy as np
 
 from hmmident.algebra.chains import reachable
-from hmmident.algebra.fields import Field
+from hmmident.algebra.fields import Array, Field
+from hmmident.algebra.floating import CLEAR_GAP
 from hmmident.algebra.linear import rank
 from hmmident.algebra.modular import Modular
 from hmmident.algebra.rational import QQ
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.exact import has_residues, with_prime
 from hmmident.local.identifiability.finding import Finding
+from hmmident.local.identifiability.letters import leaves
 from hmmident.local.identifiability.points import ModularPoint, Numbers, Point, random_coordinates
 from hmmident.local.identifiability.visible import determining_length, letter_system
 from hmmident.models import Model
 from hmmident.models.blocks import ROW_TOTALS, Block, as_rows, from_rows
 from hmmident.models.chain import Chain
-from hmmident.models.laws import Law
+from hmmident.models.laws import FINITE, Law
+from hmmident.models.precision import DOUBLE, Precision
 from hmmident.models.system import System
 
 REGULAR = "the transition matrix is invertible, and every state is reached and emits differently from all others"
@@ -39,9 +42,36 @@ def has_mixture(law: Law) -> bool:
     return law.family == "mixture" or any(map(has_mixture, law.parts))
 
 
-def entries_decide(design: Design, chain: Chain) -> bool:
+def is_determined(law: Law, precision: Precision) -> bool:
+    """Whether a law of numbers clearly determines its parameters to first order.
+
+    A mixture does if it has no zero weight, and its components are of one kind and differ in a density.
+    """
+    if law.family != "mixture":
+        return all(is_determined(part, precision) for part in law.parts)
+    kinds = {tuple((leaf.family, len(leaf.coordinates)) for leaf in leaves(part)) for part in law.parts}
+    if len(kinds) > 1 or any(map(has_mixture, law.parts)) or not law.floats("weights").all():
+        return False
+    densities = [
+        [leaf.floats(key).ravel() for leaf in leaves(part) if leaf.family not in FINITE for key in leaf.parameters]
+        for part in law.parts
+    ]
+    values = np.array([np.concatenate([[], *parts]) for parts in densities])
+    errors = CLEAR_GAP * precision.coarser(DOUBLE).error(values)
+    return all((np.abs(values[:k] - row) > errors[:k] + errors[k]).any(axis=1).all() for k, row in enumerate(values))
+
+
+def laws_are_determined(numbers: Chain) -> bool:
+    return all(is_determined(law, numbers.precision) for law in numbers.steps[0].laws)
+
+
+def entries_decide(design: Design, chain: Chain, rng: np.random.Generator) -> bool:
     """Whether the transition matrix, the start and the states' emissions determine all unknowns."""
-    return design.is_plain and not design.settled and not any(map(has_mixture, chain.steps[0].laws))
+    if design.settled or not design.is_plain:
+        return False
+    if not any(map(has_mixture, chain.steps[0].laws)):
+        return True
+    return (design.is_one_point or design.is_free) and laws_are_determined(numbers_of(design, rng).cohorts[0])
 
 
 def numbers_of(design: Design, rng: np.random.Generator, words: int = 1) -> Model:
@@ -105,7 +135,7 @@ def _reached(system: System) -> np.ndarray:
 
 def is_regular(design: Design, chain: Chain, rng: np.random.Generator) -> bool:
     """Whether Corollary 2 provably applies to an exact or generic design, which is then identifiable."""
-    if chain.steps[0].joint or not entries_decide(design, chain) or not has_residues(design):
+    if chain.steps[0].joint or not entries_decide(design, chain, rng) or not has_residues(design):
         return False
     system = modular_system(design, chain, rng, numbers_of(design, rng) if design.is_free else None)
     distinct = emission_labels(system).max() + 1 == chain.size
@@ -113,16 +143,24 @@ def is_regular(design: Design, chain: Chain, rng: np.random.Generator) -> bool:
     return bool(invertible) and is_long_enough(design, chain, system)
 
 
+def modular_bases(system: System) -> tuple[Array, Array]:
+    """Rows that span R, and O."""
+    return system.reachable().complete().echelon.rref()[0], system.observable().complete().echelon.rref()[0]
+
+
+def splitting_labels(system: System, pasts: Array, futures: Array) -> np.ndarray | None:
+    """Modulo a prime: labels for the states' emissions, if R splits by them and the moves are invertible on O."""
+    labels, field = emission_labels(system), system.field
+    return labels if splits(field, pasts, labels) and rank(field, futures @ system.matrices.T) == len(futures) else None
+
+
 def entangled_states(system: System) -> np.ndarray | None:
     """Modulo a prime: the states that are never reached or emit like another. ``None`` if R or O does not split."""
-    field, labels = system.field, emission_labels(system)
-    pasts, futures = (span.complete().echelon.rref()[0] for span in (system.reachable(), system.observable()))
-    if not splits(field, pasts, labels) or rank(field, futures @ system.matrices.T) < len(futures):
-        return None
-    return (np.bincount(labels)[labels] > 1) | ~_reached(system)
+    labels = splitting_labels(system, *modular_bases(system))
+    return None if labels is None else (np.bincount(labels)[labels] > 1) | ~_reached(system)
 
 
-def splits(field: Field, basis: Any, labels: np.ndarray) -> bool:
+def splits(field: Field, basis: Array, labels: np.ndarray) -> bool:
     """Whether the span of the rows is the sum of its parts on the states of each label."""
     sizes = np.bincount(labels)
     alone = field.nonzero(basis[:, sizes[labels] == 1]).any(axis=0).sum()
@@ -140,8 +178,9 @@ def narrowed(design: Design, chain: Chain, numbers: Model, states: np.ndarray) -
         )
     if step.emission:
         masks[step.emission.name] = states[:, None]
-    for law, entangled in zip(step.laws, states, strict=False):
-        masks.update((block.name, entangled or has_mixture(law)) for block in law.blocks)
+    for law, entangled in zip(numbers.cohorts[0].steps[0].laws, states, strict=False):
+        determined = is_determined(law, numbers.precision)
+        masks.update((block.name, entangled or not determined) for block in law.blocks)
     starred = iter(design.starred)
     values: dict[str, Any] = {}
 

@@ -155,13 +155,18 @@ def determining_length(reachable_length: int, observable_length: int) -> int:
     return reachable_length + observable_length + 1
 
 
+def float_pace(rates: np.ndarray) -> float:
+    """A step for which ``I + step * rates`` is stochastic and invertible: its eigenvalues stay 1/4 away from zero."""
+    return 0.375 / (float(np.abs(rates).max()) or 1)
+
+
 def letter_system(point: Point, chain: Chain, rng: np.random.Generator, ties: Ties | None = None) -> System:
     """A homogeneous chain as a linear system with the same R and O: laws become random letters, rates a short step."""
     field, step, size = point.field, chain.steps[0], chain.size
     matrices = point.block(step.joint) if step.joint else point.moves(chain)
     emission: Any = point.block(step.emission) if step.emission else None
     if chain.continuous_time:
-        pace = draw(field, 1, rng) if field.exact else 0.5 / (np.abs(matrices).max() or 1)
+        pace = draw(field, 1, rng) if field.exact else float_pace(matrices)
         matrices = field.eye(size) + matrices * pace
     if step.laws:
         letters = size if field.exact else size + math.isqrt(size) + 4

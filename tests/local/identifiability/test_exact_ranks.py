@@ -49,11 +49,15 @@ def test_ranks_and_names_agree_with_enumerated_words(seed, kind):
         assert result.verify()
 
 
-@pytest.mark.parametrize("kind", ["split", "alike", "aggregated", "unreached", "indexed", "indexed split"])
+@pytest.mark.parametrize("kind", ["split", "even split", "alike", "aggregated", "unreached", "indexed split"])
 @pytest.mark.parametrize("start", ["stationary", "free", "known", "partial"])
 def test_the_theory_for_large_models_agrees_with_words(monkeypatch, kind, start):
     rng = np.random.default_rng(len(kind) + len(start))
     model = planted.split(rng, planted.dense(rng, 4, 3)) if "split" in kind else planted.dense(rng, 5, 3)
+    if kind == "even split":
+        whole, copies = planted.dense(rng, 4, 3), [0, 1, 2, 3, 1]
+        weights = np.vstack([whole.transition[copies], whole.initial])[:, copies] * [1, HALF, 1, 1, HALF]
+        model = planted.Planted(weights[:5], whole.emission[copies], weights[5])
     if kind == "alike":
         model = model._replace(emission=model.emission[[0, 0, 0, 1, 2]])
     if kind == "aggregated":

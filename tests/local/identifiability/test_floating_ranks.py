@@ -102,6 +102,11 @@ def test_a_fitted_ion_channel_with_rates_of_many_sizes():
     assert (result.rank, result.deficiency, result.singular) == (4, 2, False)
 
 
+def test_rates_whose_half_step_is_singular():
+    model = hi.HMM(rates=[[-1, 0.25, 0.75], [1, -1, 0], [1, 0, -1]], emission=[[0.2, 0.8], [0.7, 0.3], [0.7, 0.3]])
+    assert hi.identifiability(model.floating()).rank == hi.identifiability(model).rank == 4
+
+
 def test_a_large_fitted_model_is_regular():
     rng = np.random.default_rng(0)
     transition, emission = rng.dirichlet(np.ones(200), 200), rng.dirichlet(np.ones(4), 200)

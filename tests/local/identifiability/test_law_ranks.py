@@ -102,6 +102,17 @@ def test_a_fitted_multivariate_normal_model_counts_each_covariance_once():
     assert hi.identifiability(hi.HMM(rng.dirichlet([1, 1], 2), [laws[0]] * 2)).rank == 9
 
 
+def test_fitted_mixtures_are_identifiable_unless_components_coincide():
+    def model(means):
+        laws = [mixture(*(normal(mean, 1.25) for mean in pair)) | {"weights": [0.3, 0.7]} for pair in means]
+        return hi.HMM([[0.9, 0.1], [0.3, 0.7]], laws)
+
+    for means, rank in [([(0, 1), (1, 3)], 12), ([(0, 1), (2, 2)], 9)]:
+        for variant in (model(means), model(means).floating()):
+            result = hi.identifiability(variant, rng=0)
+            assert result.rank == rank and result.verify()
+
+
 def test_means_equal_up_to_rounding_are_equal():
     def rank(mean):
         return hi.identifiability(hi.HMM([[0.9, 0.1], [0.3, 0.7]], [normal(0.3, 1), normal(mean, 1)], exact=False)).rank
