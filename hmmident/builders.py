@@ -193,7 +193,8 @@ def occupancy(
         if season < seasons:
             epsilon, gamma = (f"{stem}{season if seasonal else ''}" for stem in ("epsilon", "gamma"))
             steps[-1]["transition"] = [[f"1-{epsilon}", epsilon], [gamma, f"1-{gamma}"]]
-    return TimeVaryingHMM(steps, ["psi", "1-psi"], **{"states": ["occupied", "empty"]} | options)
+    options.setdefault("states", ["occupied", "empty"])
+    return TimeVaryingHMM(steps, ["psi", "1-psi"], **options)
 
 
 def latent_class(classes: Labelled, items: int, levels: int | Sequence[int] = 2, **options: Any) -> TimeVaryingHMM:

@@ -39,12 +39,17 @@ def solve(equations: Iterable[Expression], unknowns: Iterable[str], budget: Budg
         contradicted |= any(not equation.unknowns & nodes.keys() for equation in left)
         stuck |= any(equation.unknowns & nodes.keys() for equation in left)
         found = {nodes[k].arguments[0]: f.to_expression() for k, f in solved.items() if nodes[k].kind == "name"}
-        values = {key: value.substitute(found) for key, value in values.items()} | found
+        values = {key: simplified(value.substitute(found)) for key, value in values.items()} | found
         calls = [(nodes[k], value) for k, value in solved.items() if nodes[k].kind != "name"]
         equations = [(node.arguments[0] - _inverse(node.kind, value)).substitute(found) for node, value in calls]
         if not equations:
             return Solution(values, contradicted, stuck)
     return Solution(values, contradicted, True)
+
+
+def simplified(expression: Expression) -> Expression:
+    """The expression in lowest terms, factored."""
+    return RationalFunctions([expression]).scalar(expression).to_expression()
 
 
 def _inverse(function: str, value: RationalFunction) -> Expression:

@@ -29,7 +29,7 @@ _DECIMALS = Arithmetic(
     },
 )
 
-_Placed = tuple[Block, Hashable, Any, Any, Any]
+_Placed = tuple[Any, ...]
 """A block, its role, and arrays that broadcast to its shape: a cell's kind within the role, source and target."""
 
 

@@ -13,8 +13,7 @@ import numpy as np
 from hmmident.algebra.budget import Budget
 from hmmident.algebra.expressions import FLOATS, FRACTIONS, Expression, name, number
 from hmmident.algebra.linear import rank
-from hmmident.algebra.solving import solve
-from hmmident.algebra.symbolic import RationalFunctions
+from hmmident.algebra.solving import simplified, solve
 from hmmident.equivalence.cases import formula
 from hmmident.errors import UndecidedError
 from hmmident.local.combinations.sampling import Sampler
@@ -131,7 +130,7 @@ class Reparametrizer:
     def _model(self, definitions: Change, change: Change) -> Model:
         original = self._design.model
         entries = {e for block in original.blocks for e in block.expressions.values() if change.keys() & e.names}
-        replaced = {entry: _simplified(entry.substitute(change)) for entry in entries}
+        replaced = {entry: simplified(entry.substitute(change)) for entry in entries}
         bounds = {key: ends for key, ends in original.bounds.items() if key not in change}
         model = original.map_blocks(lambda block: _rewritten(block, replaced), _bounds=bounds)
         if len(self._values) == len(original.parameters):
@@ -180,10 +179,6 @@ def _is_reached(point: dict[str, float], named: Change, change: Change, limits: 
         return same and all(a - _ROUNDING <= f.evaluate(old, FLOATS) <= b + _ROUNDING for f, a, b in limits)
     except (ArithmeticError, ValueError):
         return False
-
-
-def _simplified(entry: Expression) -> Expression:
-    return RationalFunctions([entry]).scalar(entry).to_expression()
 
 
 def _rewritten(block: Entries, replaced: Mapping[Expression, Expression]) -> Entries:

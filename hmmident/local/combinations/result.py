@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmident.algebra.budget import DEFAULT_SECONDS, budgeted
 from hmmident.algebra.expressions import FLOATS, Expression, name, product, total
-from hmmident.algebra.symbolic import RationalFunctions
+from hmmident.algebra.solving import simplified
 from hmmident.equivalence.cases import Expressions, formula
 from hmmident.io import convert
 from hmmident.local.combinations.directions import Directions, symbolic_directions
@@ -153,7 +153,7 @@ def _in_order(design: Design, functions: list[Expression]) -> list[Expression]:
 
 def _tidied(function: Expression, valid: Mapping[str, float]) -> Expression:
     """The function factored, without a constant factor, and with factors that are positive at a ``valid`` point."""
-    factored = RationalFunctions([function]).scalar(function).to_expression()
+    factored = simplified(function)
     parts = factored.arguments if factored.kind == "product" else [factored]
     powers = (part.arguments if part.kind == "power" else (part, 1) for part in parts if part.constant is None)
     return product(_positive(base, valid) ** exponent for base, exponent in powers)

@@ -43,7 +43,7 @@ class Group(NamedTuple):
 def connected(incidence: np.ndarray) -> list[np.ndarray]:
     """The sets of columns that the rows of a boolean matrix link. A column in no row is in none."""
     pattern = incidence.T.astype(float) @ incidence > 0
-    left, parts = incidence.any(axis=0), []
+    left, parts = np.asarray(incidence.any(axis=0)), []
     while left.any():
         parts.append(np.flatnonzero(reachable(pattern, np.arange(len(left)) == left.argmax())))
         left[parts[-1]] = False
@@ -127,7 +127,8 @@ class Search:
             factors = self._factors(group, map(self.field.scalar, entries))
             fitter = Fitter(self._sampler, factors, self._budget)
             self._offer(fitter.monomials())
-            self._offer(fitter.polynomials(Shape(len(group.names), 1)))
+            if not self._design.is_rational or group in self.unresolved():
+                self._offer(fitter.polynomials(Shape(len(group.names), 1)))
         for group in (groups := self.unresolved()):
             with self._budget.share(0.5 / len(groups)):
                 self._fit(group, [], *_QUICK)
