@@ -159,7 +159,7 @@ def _advance(point: _Point, gains: np.ndarray, floor: float, exact: bool) -> tup
     """One Newton step, with a line search on the barrier function. A hard search makes later m-steps exact."""
     found, side = point.tilt, point.tilt.problem.side
     step = _direction(point, gains, floor)
-    error = 0.0 if exact else 1e-3 * step.barrier * gains.shape[1]
+    error = 0.0 if exact else 0.03 * step.barrier * gains.shape[1]
 
     def merit(trial: Tilt) -> float:
         return trial.dual + float(side @ (trial.output - step.barrier * np.log(trial.output)).sum(1))
@@ -196,7 +196,7 @@ def _direction(point: _Point, gains: np.ndarray, floor: float) -> _Direction:
         slack + min(1.0, _room(slack, bold_slack)) * bold_slack
     )
     now = point.complementarity
-    share = min(0.5, max(1e-3, (float(side @ reached.sum(1)) / now) ** 2))
+    share = min(0.3, max(1e-2, (float(side @ reached.sum(1)) / now) ** 2))
     barrier = max(share * now, floor) / output.shape[1]
     move = bold + barrier * moves[..., 1]
     return _Direction(move, (barrier - slack * move) / output - slack, turns @ [1, barrier], barrier)

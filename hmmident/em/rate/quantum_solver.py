@@ -56,8 +56,9 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
         excess = member.gradient[-1] - task.limit - search.gap / (4 * min(point[-1], -1))
         if abs(point[-1] - measured_at) > -0.05 * point[-1]:
             variance, measured_at = _cost_variance(task, member), point[-1]
-        turn = np.clip(-excess / variance, min(point[-1], -1), -point[-1] / 2)
-        change = np.concatenate([correction, log_output - point[output], [turn]])
+        turn = np.clip(-excess / variance, min(point[-1], -1), -point[-1] / 3)
+        # All three updates fall short of the fixed point, so mild over-relaxation saves steps.
+        change = np.concatenate([1.3 * correction, 1.5 * (log_output - point[output]), [1.5 * turn]])
         if task.bound(member, log_output) <= search.gap and abs(excess * point[-1]) <= search.gap:
             task.certify(member)
         show(f"iteration {len(search.rates)}")

@@ -163,6 +163,8 @@ def _nearly_solved(found: Tilt, slope: np.ndarray, error: float) -> bool:
     variances = found.covariance.diagonal()
     if (slope * slope > error * variances).any():
         return False
+    if len(slope) == 1:
+        return bool(slope[0] <= 0.02 * min(1, abs(found.tau[0])) * variances[0])
     moving = (found.tau != 0) | (slope > 0)
     excess = (found.means - found.problem.limits)[moving]
     step = np.linalg.solve((found.covariance + np.diag(1e-13 * variances + 1e-200))[moving][:, moving], excess)
