@@ -36,7 +36,7 @@ def checked_labels(name: str, labels: Any, size: int) -> Labels | None:
     """Labels as distinct strings and integers."""
     if labels is None:
         return None
-    if isinstance(labels, Mapping | set) or not hasattr(labels, "__len__"):
+    if isinstance(labels, Mapping | set) or not hasattr(labels, "__len__") or getattr(labels, "shape", None) == ():
         raise ModelError(f"{name} must be a list of labels.")
     if len(labels) != size:
         raise ModelError(f"{name} has {len(labels)} labels, but the model has {size} {name}.")

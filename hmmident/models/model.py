@@ -119,7 +119,12 @@ class Model:
 
     def noted(self, *notes: str) -> Self:
         """The model with further ``notes``."""
-        return self._replaced(notes=(*self.notes, *notes)) if notes else self
+        point = {"_point": self.at().noted(*notes)} if self._values else {}
+        return self._replaced(notes=(*self.notes, *notes), **point) if notes else self
+
+    def known_at(self, values: Mapping[str, Any], point: Self) -> Self:
+        """A floating model with ``values``, at which it is known to be ``point``: nothing is evaluated or checked."""
+        return self._replaced(_values={key: float(values[key]) for key in self.parameters}, _point=point)
 
     def floating(self, precision: Precision = DOUBLE) -> Self:
         """The model in floating point, known no better than ``precision``."""

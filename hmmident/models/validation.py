@@ -137,7 +137,7 @@ def check_range(block: Block) -> None:
 def _check_covariance(block: Block) -> None:
     numbers, size = np.asarray(block.numbers, dtype=float), block.shape[0]
     mirror = {place: place % size * size + place // size for place in (*block.written, *block.stars)}
-    scales = np.sqrt(np.abs(np.outer(numbers.diagonal(), numbers.diagonal())))
+    scales = np.outer(*[np.sqrt(np.abs(numbers.diagonal()))] * 2)
     if (
         (np.abs(numbers - numbers.T) > 1e-6 * scales).any()
         or set(block.stars) != {mirror[place] for place in block.stars}
