@@ -41,7 +41,7 @@ def columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str
     rows, lines, heading = grid.rows[start:], grid.lines[start:], grid.lines[:start]
     header = grid.rows[start - 1] if start else None
     width = max(map(len, rows))
-    numbered = width > 1 and len(rows) > 1 and counts_up([row[0] for row in rows[:50]])
+    numbered = width > 1 and len(rows) > 2 and counts_up([row[0] for row in rows[:50]])
     if header and len(header) == width - 1 and numbered:
         header = ["", *header]
     elif _has_split_cells(grid.separator, rows, kind, joined or (header is not None and len(header) == 1)):

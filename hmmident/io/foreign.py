@@ -1,7 +1,6 @@
 """What the converters share: recognizing a library's classes, and building laws that keep its ties."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -118,19 +117,22 @@ def with_laws(transition: Any, laws: list[Spec], initial: Any, **options: Any) -
     if not ties:
         return model
     values = {name: value for tie in ties for name, value in tie.values.items()}
-    return restricted(model, lambda free: {"emission": _with_ties(free.to_dict()["emission"], laws, [])}, values)
+    return restricted(model, lambda free: {"emission": _with_ties(free.to_dict()["emission"], laws, [])}, values, model)
 
 
-def restricted(model: HMM, changes: Callable[[HMM], Spec], values: Mapping[str, Any] | None = None) -> Any:
+def restricted(model: HMM, changes: Callable[[HMM], Spec], values: Mapping[str, Any], point: HMM | None) -> Any:
     """``model`` with its unknowns spelled out, and the keys that ``changes`` returns for that form replaced.
 
-    Dropping a tie would keep the process but change the number of parameters, and so the verdicts and the fits.
+    ``values`` are those of any new names, and ``point`` is the result in numbers, where that is known. Dropping a tie
+    would keep the process but change the number of parameters, and so the verdicts and the fits.
     """
     free = model.freed()
-    tied = from_dict(free.to_dict() | changes(free) | {"values": None})
-    given = free.values | dict(values or {})
-    known = {name: given[name] for name in tied.parameters}
-    return tied.with_values(known, exact=model.exact or model.precision).noted(*model.notes)
+    tied = from_dict(free.to_dict() | changes(free) | {"values": None}).noted(*model.notes)
+    given = free.values | dict(values)
+    if point is not None and not model.exact:
+        return tied.known_at(given, point)
+    known = {name: given[name] for name in tied.parameters if name in given}
+    return tied.with_values(known, exact=model.exact or model.precision)
 
 
 def row_entries(block: Block | None, row: int) -> list[Expression]:
@@ -154,15 +156,15 @@ def multinomial(transition: Any, probabilities: np.ndarray, initial: Any, trials
             f"A multinomial law with {trials} trials and {categories} categories cannot be converted: it has more "
             f"than {MAX_COUNT_VECTORS:,} count vectors."
         )
-    tallies = (Counter(drawn) for drawn in combinations_with_replacement(range(categories), trials))
-    vectors = [[tally[k] for k in range(categories)] for tally in tallies]
+    outcomes = combinations_with_replacement(range(categories), trials)
+    vectors = [np.bincount(drawn, minlength=categories).tolist() for drawn in outcomes]
 
     def changes(free: HMM) -> Spec:
         rows = (row_entries(free.steps[0].emission, state) for state in range(free.size))
         emission = [[_multinomial_mass(row, counts) for counts in vectors] for row in rows]
         return {"emission": emission, "symbols": [",".join(map(str, counts)) for counts in vectors]}
 
-    return restricted(draws, changes)
+    return restricted(draws, changes, {}, None)
 
 
 def _multinomial_mass(probabilities: Sequence[Expression], counts: Sequence[int]) -> Expression:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from hmmident.algebra.expressions import Expression, total
 from hmmident.algebra.parser import parse
 from hmmident.algebra.rational import QQ
 from hmmident.errors import ModelError, quoted
 from hmmident.files import PathLike, read_text
-from hmmident.io.tables import index, split, whole, with_point
+from hmmident.io.tables import index, number, split, whole, with_point
 from hmmident.models import HMM
 from hmmident.models.chain import MAX_STATES
 from hmmident.results import count
@@ -39,8 +40,17 @@ def read_prism(transitions: PathLike, labels: PathLike | None = None) -> HMM:
     options = {"symbols": sorted(set(shown), key=lambda symbol: (symbol != NO_LABEL, symbol))}
     if not re.search(r"#[^\n#]{0,80}\bCTMC\b", text, re.IGNORECASE):
         return HMM.from_function(_matrix(size, entries), shown, starts, **options)
-    entries |= {(state, state): "*" for state in range(size)}
-    return HMM.from_function(None, shown, starts, rates=_matrix(size, entries), **options)
+    return HMM.from_function(None, shown, starts, rates=_matrix(size, entries | _diagonal(entries)), **options)
+
+
+def _diagonal(rates: dict[tuple[int, int], str]) -> dict[tuple[int, int], str]:
+    """Minus the rate of leaving each state, written as the other rates are."""
+    leaving: dict[int, list[Expression]] = {source: [] for source, _ in rates}
+    for (source, target), rate in rates.items():
+        leaving[source] += [-parse(rate)] * (source != target)
+    decimals = all(abs(number(rate)) < 1e290 for rate in rates.values())
+    sums = {state: total(terms) for state, terms in leaving.items()}
+    return {(state, state): str(float(x.constant or 0) if decimals else x) for state, x in sums.items()}
 
 
 def _beside(path: PathLike, suffix: str) -> Path:
@@ -85,7 +95,7 @@ def _matrix(size: int, entries: dict[tuple[int, int], str]) -> Any:
     try:
         matrix, values = np.zeros((size, size)), np.array(texts, dtype=float)
     except ValueError:
-        if all(re.fullmatch(r"[0-9]+(?:/[0-9]+)?", text) for text in texts):
+        if all(re.fullmatch(r"-?[0-9]+(?:/[0-9]+)?", text) for text in texts):
             matrix, values = QQ.zeros((size, size)), QQ.array([parse(text).constant or Fraction(0) for text in texts])
         else:
             matrix, values = np.zeros((size, size), dtype=object), texts

@@ -30,7 +30,7 @@ def state_graph(source: Any, *, cohort: int | None = None, step: int | None = No
     'Rank 4 of 6 parameters'
     """
     found: Any = source if hasattr(source, "unidentifiable") else None
-    model, marker = source._design.source if hasattr(source, "ranks_by_length") else convert(source), Marker(found)
+    model, marker = convert(source), Marker(found)
     cohort, step = _chosen(model, marker, cohort, step)
     chain, ax = model.cohorts[cohort], axes(ax, (7, 6))
     (_draw_graph if chain.size <= MAX_STATES_DRAWN else _draw_matrix)(ax, chain, chain.steps[step], marker)

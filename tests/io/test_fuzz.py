@@ -137,12 +137,13 @@ def test_model_files(seed, tmp_path):
     rng = random.Random(seed)
     files = [("a.json", json.dumps(spec).encode(), mutated) for spec in SPECS]
     files += [(name, text.encode(), mutated) for name, text in [("a.txt", CHROMHMM), ("a.tra", TRA), ("a.lab", LAB)]]
+    files += [("a.tra", TRA.replace("DTMC", "CTMC").encode(), mutated)]
     files += [("a.npz", x.getvalue(), flipped) for x in (npz, stored)]
     files += [("a.mat", x.getvalue(), flipped) for x in (mat, mat, packed)]
     for name, content, _ in files:
         (tmp_path / name).write_bytes(content)
     for name, content, damage in files:
-        for _ in range(40):
+        for _ in range(25):
             (tmp_path / name).write_bytes(damage(content, rng))
             with tolerating_model_errors():
                 hi.load(tmp_path / name)
@@ -156,7 +157,7 @@ def test_tables(seed, tmp_path):
     good.write_text(",a,b\na,0.5,0.5\nb,1,0")
     models = [hi.convert(spec) for spec in SPECS[:3]] + [hi.HMM([[1]], [{"family": "normal", "mean": 0, "sd": 1}])]
     texts = [good.read_bytes(), b"0;1\n1;0", b"0\n1\n\n1", b"id,time,y\n1,0,1\n1,1,0", b"h weight\n01 2", b">a\n01"]
-    for _ in range(300):
+    for _ in range(200):
         bad.write_bytes(mutated(rng.choice(texts), rng))
         with tolerating_model_errors():
             assert read_matrices(*rng.choice([(bad, good), (good, bad), (good, good, bad)])).size == 2

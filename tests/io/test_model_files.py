@@ -150,6 +150,13 @@ def test_matlab_starts_one_step_before_the_first_symbol():
     assert model.at({"transition[0,0]": 0.5}).initial.tolist() == [0.5, 0.5]
 
 
+def test_a_floating_matlab_model_keeps_its_tie_when_saved():
+    transition, emission = np.random.default_rng(0).dirichlet(np.ones(3), (2, 3))
+    (model := hi.io.from_matlab(transition, emission)).save("a.json")
+    for copy in (model, hi.load("a.json")):
+        assert len(copy.parameters) == 12 and np.allclose(copy.initial, transition[0], rtol=1e-14)
+
+
 def test_the_schema_knows_the_keys_and_families_that_load_knows():
     definitions = hi.io.schema()["$defs"]
     assert set(definitions["model"]["properties"]) == {*KEYS, "generators"}
