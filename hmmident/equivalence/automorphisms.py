@@ -80,11 +80,11 @@ class Cells:
 class Group:
     """The permutations that preserve ``cells`` and pass ``accept``.
 
-    That is given a permutation, its image of the cells, and the cells to judge it by: all, or those that a part of the
+    That is given a permutation's image of the cells, and the cells to judge it by: all, or those that a part of the
     search has settled. Until ``search`` has ended, ``order`` is a lower bound.
     """
 
-    def __init__(self, cells: Cells, accept: Callable[..., bool], budget: Budget) -> None:
+    def __init__(self, cells: Cells, accept: Callable[[np.ndarray, np.ndarray], bool], budget: Budget) -> None:
         self.order, self.complete = 1, False
         self.generators: list[np.ndarray] = []
         self._cells, self._accept, self._budget = cells, accept, budget
@@ -118,11 +118,11 @@ class Group:
         # Matching like states in their order succeeds at once wherever they are interchangeable.
         permutation = np.argsort(others, kind="stable")[np.argsort(np.argsort(marks, kind="stable"))]
         image, settled = self._cells.image(permutation), _is_single(marks)
-        if image is not None and self._accept(permutation, image, np.arange(len(image))):
+        if image is not None and self._accept(image, np.arange(len(image))):
             self.generators.append(permutation)
             return True
         among = np.flatnonzero(settled[self._cells.sources] & settled[self._cells.targets])
-        if settled.all() or (image is not None and not self._accept(permutation, image, among)):
+        if settled.all() or (image is not None and not self._accept(image, among)):
             return False
         finer = self._singled(marks, state := int(settled.argmin()))
         return any(self._add(finer, self._singled(others, k)) for k in np.flatnonzero(others == marks[state]).tolist())

@@ -11,7 +11,7 @@ from hmmident.algebra.polynomials import Polynomial, complexity, distinct_factor
 from hmmident.algebra.symbolic import RationalFunctions
 from hmmident.results import Formula, Result
 
-_LONGEST = 200
+_LONGEST = 120
 _MOST_CASES = 10
 _SECONDS_TO_SHORTEN = 0.5
 

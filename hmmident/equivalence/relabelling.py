@@ -14,7 +14,6 @@ from hmmident.algebra.solving import solve
 from hmmident.equivalence.automorphisms import Cells
 from hmmident.errors import ModelError
 from hmmident.models import Cohorts, Model
-from hmmident.models.blocks import Block
 from hmmident.models.chain import Step
 from hmmident.models.laws import Law
 
@@ -91,7 +90,8 @@ class Table:
         self.model = model
         self.layers, placed = _layout(model)
         self.entries = _entries(placed)
-        self._only_stars = not any(block.written for block in model.blocks)
+        self.only_stars = not any(block.written for block in model.blocks)
+        """If so, every permutation that preserves ``cells`` induces a change of parameters."""
         self._is_rational = all(entry.is_rational for entry in set(self.entries))
         (self._point, self._labels), (_, others) = self._sample(rng), self._sample(rng)
         fixed = [label == other for label, other in zip(self._labels, others, strict=True)]
@@ -151,7 +151,7 @@ class Table:
         moves = {self.entries[k]: target for k, target in zip(among.tolist(), image[among].tolist(), strict=True)}
         pairs = [(entry, self.entries[target]) for entry, target in moves.items()]
         forced = {entry.arguments[0]: target for entry, target in pairs if entry.kind == "name"}
-        if self._only_stars:
+        if self.only_stars:
             return _moved(forced)
         matches = filter(None, (_matched(*pair) for pair in reversed(pairs)))
         if self._fits(guess := {key: value for match in matches for key, value in match.items()} | forced, moves):

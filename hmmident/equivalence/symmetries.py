@@ -10,11 +10,12 @@ import numpy as np
 from hmmident.algebra.budget import DEFAULT_SECONDS, Budget, budgeted
 from hmmident.algebra.expressions import Expression
 from hmmident.equivalence.automorphisms import Group
+from hmmident.equivalence.cases import formula
 from hmmident.equivalence.relabelling import Table
-from hmmident.errors import ModelError
+from hmmident.errors import ModelError, UndecidedError
 from hmmident.io import convert
 from hmmident.models import Model
-from hmmident.results import Block, Formula, Result, listing, result
+from hmmident.results import Block, Result, listing, result
 
 MAX_ENTRIES = 250_000
 
@@ -30,7 +31,16 @@ class Relabelling(Result):
 
     permutations: Mapping[str, tuple[int, ...]]
     """New state i is old state ``permutation[i]``. Cohorts, and the times between transitions, each have their own."""
-    _change: Mapping[str, Expression]
+    _table: Table
+    _permutation: np.ndarray
+
+    @cached_property
+    def _change(self) -> dict[str, Expression]:
+        image = self._table.cells.image(self._permutation)
+        change = None if image is None else self._table.induced(image, np.arange(len(image)), Budget())
+        if not isinstance(change, dict):
+            raise UndecidedError("The equations for this relabelling's change of parameters were not solved.")
+        return change
 
     @property
     def permutation(self) -> tuple[int, ...] | None:
@@ -49,7 +59,7 @@ class Relabelling(Result):
         where = f"states {self.permutation}" if self.permutation else orders
         yield f"With the {where} in that order, {'the parameters become' if self._change else 'nothing changes.'}"
         for key, value in sorted(self._change.items())[:_PARAMETERS_SHOWN]:
-            yield Formula(value.to_sympy(), f"{key} -> ")
+            yield formula(value.to_sympy(), f"{key} -> ")
         if len(self._change) > _PARAMETERS_SHOWN:
             yield f"  and {len(self._change) - _PARAMETERS_SHOWN:,} more."
 
@@ -67,18 +77,14 @@ class Symmetries(Result):
     reason: str
     """What is missing, unless ``complete``."""
     _table: Table
-    _permutations: list[np.ndarray]
 
     def relabellings(self) -> Iterator[Relabelling]:
         """Every product of the generators, the identity first. There may be too many to list."""
         queue = [np.arange(len(self._table.cells.layers))]
         seen = {queue[0].tobytes()}
         for permutation in queue:
-            image = self._table.cells.image(permutation)
-            change = None if image is None else self._table.induced(image, np.arange(len(image)), Budget())
-            if isinstance(change, dict):
-                yield _relabelling(self._table, permutation, change)
-            for product in (permutation[generator] for generator in self._permutations):
+            yield _relabelling(self._table, permutation)
+            for product in (permutation[generator._permutation] for generator in self.generators):
                 if product.tobytes() not in seen:
                     seen.add(product.tobytes())
                     queue.append(product)
@@ -121,14 +127,14 @@ def symmetries(
     source: Model = convert(model)
     if (entries := sum(block.numbers.size for block in source.blocks)) > MAX_ENTRIES:
         raise ModelError(f"The model has {entries:,} entries; the limit for symmetries is {MAX_ENTRIES:,}.")
-    found: dict[bytes, dict[str, Expression] | bool | None] = {}
+    undecided = False
 
-    def accept(permutation: np.ndarray, image: np.ndarray, among: np.ndarray) -> bool:
-        change = table.induced(image, among, budget)
-        if len(among) < len(image):
-            return change is not False
-        found[permutation.tobytes()] = change
-        return isinstance(change, dict)
+    def accept(image: np.ndarray, among: np.ndarray) -> bool:
+        nonlocal undecided
+        change = table.only_stars or table.induced(image, among, budget)
+        is_partial = len(among) < len(image)
+        undecided |= change is None and not is_partial
+        return change is not False and (change is not None or is_partial)
 
     with budgeted(time_limit, "Relabellings") as budget:
         table = Table(source.freed(zeros=zeros), np.random.default_rng(rng))
@@ -137,16 +143,16 @@ def symmetries(
             group.search()
             stabilizer.search()
     reason = "" if stabilizer.complete else f"The search stopped at its time limit of {time_limit} s."
-    if None in found.values():
+    if undecided:
         reason = "Some others could not be decided: their equations in the parameters were not solved."
-    generators = tuple(_relabelling(table, order, found[order.tobytes()]) for order in group.generators)
+    generators = tuple(_relabelling(table, order) for order in group.generators)
     solutions = None if reason else group.order // stabilizer.order
-    return Symmetries(group.order, solutions, generators, not reason, reason, table, group.generators)
+    return Symmetries(group.order, solutions, generators, not reason, reason, table)
 
 
-def _relabelling(table: Table, permutation: np.ndarray, change: Any) -> Relabelling:
+def _relabelling(table: Table, permutation: np.ndarray) -> Relabelling:
     orders = {title: tuple((permutation[states] - states.start).tolist()) for title, states in table.layers}
-    return Relabelling(orders, change)
+    return Relabelling(orders, table, permutation)
 
 
 def _number(value: int) -> str:

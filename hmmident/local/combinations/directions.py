@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from hmmident.algebra.budget import budgeted
 from hmmident.algebra.expressions import Expression
 from hmmident.algebra.linear import annihilator
@@ -73,13 +75,23 @@ def symbolic_directions(
 def _kernel(
     field: RationalFunctions, functions: Sequence[Expression], group: Group
 ) -> tuple[list[list[Polynomial]], list[Polynomial]]:
-    """Polynomial rows, and the one entry that each has among the columns of ``group.fix``."""
+    """Polynomial rows, and the one entry that each has in a column where the others have none."""
     gradients = [field.scalar(f).gradient() for f in functions if not set(f.names).isdisjoint(group.names)]
     jacobian = field.array([[gradient.get(key, 0) for key in group.names] for gradient in gradients])
     rows, scales = [], []
-    for vector in annihilator(field, *field.rref(jacobian.reshape(-1, len(group.names)))):
+    for vector in annihilator(field, *_eliminated(jacobian.reshape(-1, len(group.names)))):
         row, scale = field.cleared(vector)
         divisor = common_divisor(row)
         rows.append([entry / divisor for entry in row])
         scales.append(scale / divisor)
     return rows, scales
+
+
+def _eliminated(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that are the identity on some columns, and those. Short pivots keep the fractions small."""
+    rows, pivots = list(matrix), dict[int, int]()
+    while places := [(x.terms, j, i) for i, row in enumerate(rows) if i not in pivots for j, x in enumerate(row) if x]:
+        _, column, chosen = min(places)
+        pivots[chosen], unit = column, rows[chosen] / rows[chosen][column]
+        rows = [unit if i == chosen else row - unit * row[column] for i, row in enumerate(rows)]
+    return np.array([rows[i] for i in pivots]).reshape(-1, matrix.shape[1]), np.array(list(pivots.values()), dtype=int)
