@@ -35,7 +35,7 @@ def solve(task: Task, method: str, max_iterations: int, start: np.ndarray | None
 def _cost_variance(task: Task, member: Member) -> float:
     """The derivative of the mean cost in ``tau``."""
     cost = adjoint(member.vectors) @ task.states.cost @ member.vectors
-    return float(np.vdot(cost, exp_differences(member.logs) * cost).real - member.gradient[-1] ** 2) + EPSILON
+    return max(float(np.vdot(cost, exp_differences(member.logs) * cost).real - member.gradient[-1] ** 2), EPSILON)
 
 
 def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show) -> np.ndarray:

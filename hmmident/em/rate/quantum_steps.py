@@ -107,6 +107,8 @@ class Task(NamedTuple):
             if self.dual(here.member, limit) > ceiling or here.member.point[-1] < -1e9:
                 return True  # the limit is out of reach, or at the end of its range
             slope = here.gradient - target
+            if np.abs(slope).max() <= FEASIBILITY / 2:
+                return True  # at the end of the range, tau would grow without end in pursuit of rounding errors
             variance = np.abs(here.member.hessian().diagonal()[free]) + EPSILON
             return bool((slope * slope / variance).sum() <= error and abs(slope[-1]) <= 0.02 * variance[-1])
 
