@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hmmident.em.estimation.domain import nearest_step
-from hmmident.em.estimation.problem import NEGLIGIBLE_SHARE, Problem, inverse_root
+from hmmident.em.estimation.problem import NEGLIGIBLE_SHARE, Problem
+from hmmident.em.estimation.quadratic import inverse_root, nearest_step
 from hmmident.em.loop import Run, Step, alternate
 from hmmident.local.likelihood.likelihood import Evaluation
 
@@ -59,7 +59,7 @@ class BaumWelch:
         def stop(iteration: int, iterate: Any) -> bool:
             if watch is not None and iterate.point:
                 watch(iterate.point[0], -iterate.objective)
-            return iteration % 8 == 7 and bool(iterate.point) and self.problem.is_collapsed(iterate.point[1], False)
+            return iteration % 8 == 7 and bool(iterate.point) and self.problem.is_collapsed(iterate.point[1])
 
         start = np.concatenate([np.sqrt(np.maximum(entries[self.places], 0) / masses), point[self.tied] / scales])
         options = {"tolerance": tolerance, "max_iterations": iterations, "acceleration": "squarem", "callback": stop}

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from hmmident.em.estimation.quadratic import ROUNDING
 from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.data import Sample
 from hmmident.local.likelihood.dynamics import NEGLIGIBLE
 
-ROUNDING = 1e-15
 _LOWEST = {"probabilities": 0.0, "rates": 0.0, "unit": 0.0, "positive": 1e-12, "variance": 0.0}
 
 
@@ -92,30 +92,3 @@ def _resolution(samples: list[Sample], column: int) -> float:
         return 1e-4 * float(np.abs(values).sum() or 1)
     gaps = np.diff(values)
     return max(float(np.quantile(gaps, 0.1)) if len(gaps) > 20 else gaps.min(), 1e-11 * np.abs(values).max(), 1e-90)
-
-
-def nearest_step(free: np.ndarray, factor: np.ndarray, normals: np.ndarray, slacks: np.ndarray) -> np.ndarray:
-    """The ``z`` nearest to ``free`` with ``slacks + normals @ factor @ z >= 0``.
-
-    This is Lawson and Hanson's least distance program, on the constraints that have been found to bind.
-
-    >>> nearest_step(np.array([-2.0, 1.0]), np.eye(2), np.eye(2), np.ones(2)).round(12).tolist()
-    [-1.0, 1.0]
-    """
-    step, held = free, np.zeros(len(slacks), dtype=bool)
-    while (broken := (slacks + normals @ (factor @ step) < -ROUNDING) & ~held).any():
-        from scipy.optimize import nnls
-
-        held |= broken | (slacks <= ROUNDING)
-        rows = normals[held] @ factor
-        lengths = np.sqrt(np.vecdot(rows, rows)) + 1e-300
-        needs = -(slacks[held] + rows @ free) / lengths
-        if not 0 < (scale := needs.max()) < np.inf:
-            break
-        matrix = np.vstack([rows.T / lengths, np.maximum(needs / scale, -1e8)])
-        target = np.eye(1, len(matrix), len(free))[0]
-        residual = matrix @ nnls(matrix, target, maxiter=50 * len(needs) + 100)[0] - target
-        if residual[-1] > -1e-14:
-            return 0 * free
-        step = free - scale * residual[:-1] / residual[-1]
-    return step

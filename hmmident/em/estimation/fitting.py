@@ -114,6 +114,16 @@ def _result(
             "From every start a law collapsed onto a few observations, where the likelihood has no maximum. "
             "Use fewer states or components, or tie or bound their spreads."
         )
+    if (
+        (highest := max((c.value for c in search.finished if not c.collapsed), default=0)) > best.value + 0.01
+        and search.finished
+        and not best.collapsed
+        and not stopped
+    ):
+        notes.append(
+            f"A maximum at {highest:.4f} was passed over as spurious: it owes its height to a narrow law on a handful "
+            "of observations."
+        )
     if len(names) and curvature is None and not (best.collapsed or stopped):
         notes.append(f"Standard errors are computed unless turned off, for up to {MAX_POLISHED:,} parameters.")
     fixed_length = all(sample.chain.length for sample in samples)

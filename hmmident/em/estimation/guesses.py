@@ -6,7 +6,7 @@ import numpy as np
 
 from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.data import Sample
-from hmmident.models.blocks import as_rows, from_rows
+from hmmident.models.blocks import as_rows
 from hmmident.models.chain import Chain, Step
 from hmmident.models.densities import channels
 from hmmident.models.laws import Law
@@ -236,7 +236,18 @@ def _by_moments(law: Law, own: np.ndarray, everything: np.ndarray, rng: np.rando
     return (0.8 * np.clip(mean / law.trials, 0, 1) + 0.2 * rng.uniform(0.1, 0.9),)
 
 
-def varied(chart: Chart, best: np.ndarray, fresh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def shaken(chart: Chart, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The entries of a fit with noise in all rows: small data have maxima that differ only in which entries are 0."""
+    entries, strength = best.copy(), rng.uniform(0.2, 0.7)
+    _blend(chart, entries, rng.gamma(0.3, size=chart.size) + 1e-4, strength)
+    start = chart.model.cohorts[0].initial_block
+    if start and best[own := chart.places(start)].max() > 0.99:
+        # One sequence has a maximum for each state that it may have begun in.
+        entries[own] = rng.gamma(0.1, size=len(own)) + 1e-8
+    return entries
+
+
+def reassigned(chart: Chart, best: np.ndarray, fresh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The entries of a fit, with one state given a new job from the guess ``fresh``.
 
     A local maximum typically spends two states on one regime and one state on two. So the state that goes is often
@@ -246,30 +257,30 @@ def varied(chart: Chart, best: np.ndarray, fresh: np.ndarray, rng: np.random.Gen
     emitting = _emitting(chart, chain)
     gone = new = int(rng.integers(chain.size))
     if len({len(own) for own in emitting}) == 1 and len(emitting[0]):
-        rows = np.array(emitting)
-        known, offered = best[rows], fresh[rows]
+        known, offered = best[np.array(emitting)], fresh[np.array(emitting)]
         if chain.steps[0].emission:
             known, offered = (np.sqrt(part / part.sum(axis=1, keepdims=True)) for part in (known, offered))
         scales = known.std(axis=0) + offered.std(axis=0) + 1e-300 if chain.has_laws else 1
-        apart, novelty = (np.linalg.norm((part[:, None] - known) / scales, axis=2) for part in (known, offered))
+        apart, novelty = (
+            np.array([np.linalg.norm((row - known) / scales, axis=1) for row in part]) for part in (known, offered)
+        )
         np.fill_diagonal(apart, np.inf)
         if rng.random() < 0.6:
             gone = int((apart.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmin())
         new = int((novelty.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmax())
-    # Small data have maxima that differ only in which entries are zero: a shake of all rows moves among those.
-    shake = rng.choice([0.02, 0.02, 0.5])
-    if shake < 0.1:
-        entries[emitting[gone]] = fresh[emitting[new]]
-    for block in chart.model.blocks:
-        if block.kind in ("probabilities", "rates"):
-            own = chart.places(block)
-            rows, others = as_rows(np.abs(entries[own])), as_rows(fresh[own])
-            others = others if shake < 0.1 else rng.gamma(0.5, size=rows.shape) + 1e-3
-            rows = rows + shake * rows.sum(axis=1, keepdims=True) * others / others.sum(axis=1, keepdims=True)
-            if any(block is (step.transition or step.joint) for step in chain.steps):
-                rows[gone] = others[gone]
-            entries[own] = from_rows(rows, block.shape)
+    entries[emitting[gone]] = fresh[emitting[new]]
+    for block in filter(None, (step.transition or step.joint for step in chain.steps)):
+        row = as_rows(chart.places(block))[gone]
+        entries[row] = fresh[row]
+    _blend(chart, entries, fresh, 0.02)
     return entries
+
+
+def _blend(chart: Chart, entries: np.ndarray, others: np.ndarray, share: float) -> None:
+    """Add to each row of probabilities or rates this share of its sum, in the proportions of ``others``."""
+    own = np.isin(chart.kinds, ("probabilities", "rates"))
+    rows = chart.row_of[own]
+    entries[own] += share * others[own] * (np.bincount(rows, entries[own]) / np.bincount(rows, others[own]))[rows]
 
 
 def _emitting(chart: Chart, chain: Chain) -> list[np.ndarray]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hmmident.em.estimation.domain import nearest_step
 from hmmident.em.estimation.problem import Problem
+from hmmident.em.estimation.quadratic import nearest_step
 from hmmident.local.likelihood.likelihood import Evaluation
 
 _CALM_STEPS = 3

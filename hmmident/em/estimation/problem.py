@@ -1,11 +1,13 @@
 """A model and its data as one function of the parameters, with the information that complete data would have."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from hmmident.em.estimation.domain import ROUNDING, Domain
+from hmmident.em.estimation.domain import Domain
+from hmmident.em.estimation.quadratic import ROUNDING, inverse_root
 from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.data import Sample
 from hmmident.local.likelihood.likelihood import Evaluation, Likelihood
@@ -13,9 +15,8 @@ from hmmident.local.likelihood.likelihood import Evaluation, Likelihood
 NEGLIGIBLE_SHARE = 1e-13
 """Where the em steps stop a probability on its way to zero, so that it can come back."""
 
-_SPURIOUS_RATIO = 20
-_SPURIOUS_COUNT = 5
-"""A law this much narrower than the others, on so few observations (plus one for each channel), fits an accident."""
+_NARROW = 4
+_HANDFUL = 10
 
 
 class Problem:
@@ -31,22 +32,24 @@ class Problem:
         self._in_row, self._shared = chart.row_of > 0, np.flatnonzero(kinds == "probabilities")
         self._factors, self._scales = self.counted.astype(float), np.arange(chart.size)
         self._normals: list[tuple[np.ndarray, np.ndarray]] = []
-        self._widths: dict[int, list[tuple[int, float, int]]] = {}
+        self._columns: dict[int, list[tuple[int, float, int]]] = {}
         for law, column in chart.leaves():
             self._describe(law.family, law.trials, column, *(chart.places(block) for block in law.parameters.values()))
+        self._widths = [tuple(map(np.array, zip(*rows, strict=True))) for rows in self._columns.values()]
+        """For each coordinate: the places of the laws' spreads, the powers that make them widths, and the channels."""
 
     def _describe(self, family: str, trials: int, column: int, first: np.ndarray, second: Any = None) -> None:
         """Record how the information of a law follows from its entries, and which of them give its width."""
         if family == "multivariate_normal":
             self._normals.append((first, second))
             for k, place in enumerate(second.diagonal().tolist(), column):
-                self._widths.setdefault(k, []).append((place, 0.5, len(first)))
+                self._columns.setdefault(k, []).append((place, 0.5, len(first)))
         elif family == "normal":
             self._factors[first], self._factors[second], self._scales[first] = 1, 2, second
-            self._widths.setdefault(column, []).append((int(second), 1, 1))
+            self._columns.setdefault(column, []).append((int(second), 1, 1))
         elif family == "exponential":
             self._factors[first] = 1
-            self._widths.setdefault(column, []).append((int(first), -1, 1))
+            self._columns.setdefault(column, []).append((int(first), -1, 1))
         elif family != "categorical":
             self._factors[first], self.counted[first] = trials, self.chart.is_unknown[first]
 
@@ -107,32 +110,35 @@ class Problem:
             return False
         return True
 
-    def is_collapsed(self, found: Evaluation, spurious: bool = True) -> bool:
-        """Whether a law has shrunk onto one value or, with ``spurious``, onto a few that happen to lie close."""
-        for rows in self._widths.values():
-            places, powers, channels = map(np.array, zip(*rows, strict=True))
-            widths, draws = found.entries[places] ** powers, found.exposure[places] + 1e-12
+    def _thinness(self, found: Evaluation) -> Iterator[tuple[float, float, int]]:
+        """For each unknown covariance: its correlation's least eigenvalue, its observations and its channels."""
+        for means, covariance in self._normals:
+            if self.chart.is_unknown[covariance].any():
+                scales = np.sqrt(found.entries[covariance].diagonal())
+                least = np.linalg.eigvalsh(found.entries[covariance] / scales / scales[:, None])[0]
+                yield float(least), float(found.exposure[means].max()), len(means)
+
+    def is_collapsed(self, found: Evaluation) -> bool:
+        """Whether a law has shrunk onto one value, or one plane, where the likelihood has no bound."""
+        for places, powers, _ in self._widths:
             floors = np.where(powers < 0, self.domain.highest[places], self.domain.lowest[places]) ** powers
-            narrow = (widths * _SPURIOUS_RATIO < draws @ widths / draws.sum()) & (draws < _SPURIOUS_COUNT + channels)
-            if (self.chart.is_unknown[places] & (draws > 0.01) & ((widths < 2 * floors) | (narrow & spurious))).any():
+            used = self.chart.is_unknown[places] & (found.exposure[places] > 0.01)
+            if (used & (found.entries[places] ** powers < 2 * floors)).any():
                 return True
-        return any(self._is_flat(found, *places, spurious) for places in self._normals)
+        return any(least < 1e-11 for least, _, _ in self._thinness(found))
 
-    def _is_flat(self, found: Evaluation, means: np.ndarray, covariance: np.ndarray, spurious: bool) -> bool:
-        scales = np.sqrt(found.entries[covariance].diagonal())
-        thinnest = np.linalg.eigvalsh(found.entries[covariance] / scales / scales[:, None])[0]
-        few = spurious and found.exposure[means].max() < _SPURIOUS_COUNT + len(means)
-        return bool(self.chart.is_unknown[covariance].any() and thinnest < (_SPURIOUS_RATIO**-2 if few else 1e-11))
+    def luck(self, found: Evaluation) -> float:
+        """The log-likelihood that laws gain by being far narrower than the others on a handful of observations.
 
-
-def inverse_root(metric: np.ndarray, least: float = 1e-12) -> np.ndarray:
-    """``S`` with ``S @ S.T`` the inverse of a metric, which a slight ridge makes regular."""
-    scales = 1 / np.sqrt(np.where(metric.diagonal() > 0, metric.diagonal(), 1))
-    scaled = metric * scales * scales[:, None]
-    for ridge in (least, 1e-7, 1e-4):
-        scaled.flat[:: len(metric) + 1] = 1 + ridge
-        try:
-            return scales[:, None] * np.linalg.inv(np.linalg.cholesky(scaled)).T
-        except np.linalg.LinAlgError:
-            continue
-    return np.diag(scales)
+        Some observations always happen to lie close together. Maxima are compared without that gain.
+        """
+        total = 0.0
+        for places, powers, channels in self._widths:
+            widths, draws = found.entries[places] ** powers, found.exposure[places] + 1e-12
+            ratios = draws @ widths / draws.sum() / widths
+            lucky = self.chart.is_unknown[places] & (ratios > _NARROW) & (draws < _HANDFUL + channels)
+            total += draws[lucky] @ np.log(ratios[lucky])
+        for least, count, size in self._thinness(found):
+            if 0 < least < _NARROW**-2 and count < _HANDFUL + size:
+                total -= count * math.log(least) / 2
+        return float(total)

@@ -21,6 +21,10 @@ MAX_POLISHED = 2500
 """With more parameters than this, em alone finishes the fit: the quasi-Newton matrix would cost more than the data."""
 
 MOST_STARTS = 200
+
+_EFFORT = 3e9
+"""Modelled nanoseconds that further starts may take while they find nothing better."""
+
 _FIRST_LAP = 15
 _SAME = 2e-3
 """Log-likelihoods this close count as one maximum."""
@@ -35,14 +39,11 @@ class Candidate(NamedTuple):
     """Over the last third of its latest run."""
     collapsed: bool = False
     converged: bool = False
-    evaluations: int = 0
+    luck: float = 0.0
 
     @property
     def merit(self) -> tuple[bool, float]:
-        return self.value > -np.inf and not self.collapsed, self.value
-
-
-Watch = Callable[[Candidate], None]
+        return self.value > -np.inf and not self.collapsed, self.value - self.luck
 
 
 def run_em(steps: BaumWelch, iterations: int, tolerance: float, start: Candidate, watch: Any = None) -> Candidate:
@@ -54,8 +55,8 @@ def run_em(steps: BaumWelch, iterations: int, tolerance: float, start: Candidate
         return start
     point, found = run.point
     gain = float(np.ptp(run.history[-len(run.history) // 3 - 1 :]))
-    collapsed = steps.problem.is_collapsed(found, spurious=False)
-    return Candidate(point, found.value, gain, collapsed, run.converged, start.evaluations + run.evaluations)
+    collapsed = steps.problem.is_collapsed(found)
+    return Candidate(point, found.value, gain, collapsed, run.converged, steps.problem.luck(found))
 
 
 def run_ascent(steps: BaumWelch, iterations: int, tolerance: float, start: Candidate, watch: Any = None) -> Candidate:
@@ -68,11 +69,11 @@ def run_ascent(steps: BaumWelch, iterations: int, tolerance: float, start: Candi
             return start
         for point, found, converged in islice(ascent(problem, point, found, tolerance), iterations):  # noqa: B007, B020
             taken += 1
-            if taken % 8 == 0 and problem.is_collapsed(found, spurious=False):
+            if taken % 8 == 0 and problem.is_collapsed(found):
                 break
             if watch:
                 watch(Candidate(point, found.value))
-    return Candidate(point, found.value, 0.0, problem.is_collapsed(found), converged, start.evaluations + taken)
+    return Candidate(point, found.value, 0.0, problem.is_collapsed(found), converged, problem.luck(found))
 
 
 class Search:
@@ -83,9 +84,11 @@ class Search:
         self.steps, self.problem = starts.steps, starts.problem
         self.finished: list[Candidate] = []
         self.latest: Candidate | None = None
-        likelihood = self.problem.likelihood
-        self._least = int(np.clip(1e5 / likelihood.positions + 3, 4, min(60, 8 + 6 * len(starts.anchor))))
-        self._least = max(4, min(self._least, int(1e8 / likelihood.cost)))
+        likelihood, size = self.problem.likelihood, len(starts.anchor)
+        self._affordable = int(_EFFORT / ((likelihood.cost + self.problem.chart.cost + 10 * size**2) * (30 + size)))
+        self._least = max(4, min(int(1e5 / likelihood.positions) + 3, 60, 8 + 6 * size, self._affordable // 2))
+        self._patient = likelihood.positions < 6000
+        """On small data a start may idle on a plateau and still win, and it costs little to let it."""
 
     @property
     def best(self) -> Candidate | None:
@@ -105,13 +108,13 @@ class Search:
         if not len(self.starts.anchor):
             found = self.problem.evaluate(self.starts.anchor)
             return Candidate(self.starts.anchor, -np.inf if found is None else found.value, converged=True)
-        given = self.starts.given()
+        given, shake = self.starts.given(), 0.6 if self._patient else 0.25
         while (size := self._next_round(wanted)) > 0:
             best = self.best
             vary = best is not None and best.merit[0] and len(self.problem.chart.model.cohorts) == 1
             points = [] if given is None or self.finished else [given]
             for k in range(size - len(points)):
-                points.append(self.starts.near(best.point) if best and vary and k % 2 else self.starts.fresh())
+                points.append(self.starts.near(best.point, shake) if best and vary and k % 2 else self.starts.fresh())
             self._race([Candidate(point) for point in points], iterations)
         best = self.best
         assert best is not None
@@ -123,13 +126,14 @@ class Search:
         least = self._least
         if wanted is not None or best is None:
             return min((wanted or least) - done, least)
-        values = np.sort([c.value for c in self.finished if c.merit[0] and c.gain == 0])
-        rivals = int((np.diff(values[values > best.value - 12]) > _SAME).sum())
-        lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (best.merit[0], best.value - _SAME))
-        if best.merit[0] and self.hits >= 3 and done >= least * (1 + min(rivals, 8)):
+        sound, top = best.merit
+        values = np.sort([c.merit[1] for c in self.finished if c.merit[0] and c.gain == 0])
+        rivals = int((np.diff(values[values > top - 12]) > _SAME).sum())
+        if sound and self.hits >= 3 and done >= least * (1 + min(rivals, 8) + (self._patient and rivals > 0)):
             return 0
-        affordable = int(np.clip(1e8 / self.problem.likelihood.cost, 3 * least, min(8 * least, MOST_STARTS)))
-        return 0 if lead > affordable or done >= 2 * affordable else max(4, least // 2)
+        lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (sound, top - _SAME))
+        most = max(3 * least, min(self._affordable, 8 * least, MOST_STARTS) if sound else 0)
+        return 0 if lead > most or done >= 2 * most else max(4, least // 2)
 
     def _race(self, candidates: list[Candidate], iterations: int) -> None:
         """Laps of em and then the ascent, each for the starts that could still win at their present pace."""
@@ -138,15 +142,13 @@ class Search:
             (partial(run_em, self.steps, min(3 * _FIRST_LAP, iterations), 1e-2), 25),
             (partial(run_ascent, self.steps, min(200 + len(candidates[0].point), iterations), 1e-6), 8),
         ]
-        # On small data a start may idle on a plateau and still win, and it costs little to let it.
-        patient = self._least >= 20
         for lap, margin in laps:
-            sound = [c.value for c in (*self.finished, *candidates) if not c.collapsed]
+            sound = [c.merit[1] for c in (*self.finished, *candidates) if not c.collapsed]
             leader = max(sound, default=-np.inf)
             running = [
                 k
                 for k, c in enumerate(candidates)
-                if margin == np.inf or (c.merit[0] and (patient or c.value + margin + 10 * c.gain >= leader))
+                if margin == np.inf or (c.merit[0] and (self._patient or c.value + margin + 10 * c.gain >= leader))
             ]
             job = lap if self.executor else partial(lap, watch=self._watch)
             for k, candidate in zip(running, each(job, [candidates[k] for k in running], self.executor), strict=True):

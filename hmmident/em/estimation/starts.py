@@ -3,8 +3,8 @@
 import numpy as np
 
 from hmmident.em.estimation.baum_welch import BaumWelch
-from hmmident.em.estimation.guesses import guess, varied
-from hmmident.em.estimation.problem import inverse_root
+from hmmident.em.estimation.guesses import guess, reassigned, shaken
+from hmmident.em.estimation.quadratic import inverse_root
 from hmmident.errors import ModelError
 from hmmident.local.likelihood.data import Sample
 
@@ -32,13 +32,22 @@ class Starts:
         return self._drawn_in(point, 1e-4)
 
     def fresh(self) -> np.ndarray:
-        return self._start(self._guess(), self.anchor)
+        point, steps = self._projected(self._guess(), self.anchor), self.steps
+        if len(steps.tied_places) > 2 * len(steps.tied) > 0 and self.rng.random() < 0.5:
+            # Ties average the guesses out. Going past the average keeps the starts apart.
+            bold = point.copy()
+            bold[steps.tied] += self.rng.uniform(0, 2) * (point - self.anchor)[steps.tied]
+            point = bold if self._is_inside(bold) else point
+        return self._drawn_in(point, 0.1)
 
-    def near(self, point: np.ndarray) -> np.ndarray:
+    def near(self, point: np.ndarray, shake: float) -> np.ndarray:
+        """A variation on a fit: with chance ``shake`` of all its rows, or else of one state."""
         entries = np.maximum(self.chart.entries(point), self.domain.floors)
-        return self._start(
-            varied(self.chart, entries, self._balanced(self._guess(), whole=True), self.rng), self.anchor
-        )
+        if self.rng.random() < shake:
+            entries = shaken(self.chart, entries, self.rng)
+        else:
+            entries = reassigned(self.chart, entries, self._balanced(self._guess(), whole=True), self.rng)
+        return self._drawn_in(self._projected(entries, self.anchor), 0.1)
 
     def _guess(self) -> np.ndarray:
         self._turn += 1
@@ -53,21 +62,10 @@ class Starts:
         entries[shares] *= (left / (np.bincount(rows, entries * shares) + 1e-300))[rows[shares]]
         return entries
 
-    def _start(self, entries: np.ndarray, near: np.ndarray) -> np.ndarray:
-        return self._drawn_in(self._projected(entries, near), 0.1)
-
     def _projected(self, entries: np.ndarray, near: np.ndarray) -> np.ndarray:
         steps, point, entries = self.steps, near.copy(), self._balanced(entries)
         point[steps.columns] = entries[steps.places[steps.own]]
-        if len(steps.tied):
-            point = self._matched(entries, point, steps.tied)
-        if len(steps.tied) and self.rng.random() < 0.5:
-            # Ties average the guesses out. Going past the average keeps the starts apart.
-            bold = np.clip(near + self.rng.uniform(1, 3) * (point - near), *self.domain.box)
-            bold[steps.columns] = point[steps.columns]
-            tied = len(steps.tied_places) > 2 * len(steps.tied)
-            point = bold if tied and near is getattr(self, "anchor", None) and self._is_inside(bold) else point
-        return point
+        return self._matched(entries, point, steps.tied) if len(steps.tied) else point
 
     def _matched(self, targets: np.ndarray, point: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Gauss-Newton in the parameters ``own``, inside their bounds, on the entries' misses relative to scale."""

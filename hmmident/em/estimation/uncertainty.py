@@ -25,9 +25,10 @@ class Curvature(NamedTuple):
 
     def errors(self, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For functions with these gradients: standard errors, which are undetermined, which the boundary holds."""
-        whole, spread, flat = (np.linalg.norm(gradients @ part, axis=1) for part in self[:3])
+        scales = np.abs(gradients).max(axis=1, keepdims=True, initial=1e-300)
+        whole, spread, flat = (np.linalg.norm(gradients / scales @ part, axis=1) for part in self[:3])
         held = (spread < 1e-6 * whole) & (flat < 1e-2 * whole)
-        return spread, ~held & (flat >= spread), held
+        return spread * scales[:, 0], ~held & (flat >= spread), held
 
 
 def binding(problem: Problem, point: np.ndarray, found: Evaluation) -> np.ndarray:

@@ -55,7 +55,7 @@ def information(
     chart, generator = chart_of(model, known_initial), np.random.default_rng(rng)
     point = _point(chart, theta)
     lengths = _lengths(chart.model, None if length is None else whole_number("length", length, 1, MAX_LENGTH))
-    entries, jacobian = chart.entries(point), chart.jacobian(point)
+    entries, jacobian = chart.entries(point).copy(), chart.jacobian(point)
     if not np.isfinite(jacobian).all():
         raise ModelError("An entry has no derivative at the model's values, so the information is not defined.")
     entries[_at_zero(chart, entries) & (entries < 0.5)] = 0

@@ -1,7 +1,7 @@
 """A model's entries as functions of its parameters in floating point, and what each entry stands for."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,7 @@ class Chart:
 
     def __init__(self, model: Model, numeric: bool = False) -> None:
         self._numeric = numeric
+        self._latest: dict[str, tuple[bytes, Any]] = {}
         self._map = parametrization = Parametrization(model)
         self.model, self.names, self.slices = model, parametrization.names, parametrization.slices
         self.size, self.expressions = parametrization.size, parametrization.expressions
@@ -43,11 +44,26 @@ class Chart:
             origin = [0.0] * len(self.names)
             self._offsets, self._slopes = parametrization.evaluate(origin), parametrization.jacobian(origin)
 
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that the entries and their derivatives take."""
+        return 0 if self.is_affine else 4e3 * sum(len(list(entry.nodes())) for entry in set(self.expressions.values()))
+
     def entries(self, point: np.ndarray) -> np.ndarray:
         """All NaN where an expression is not defined."""
         if self.is_affine:
             rows, columns, slopes = self._slopes
             return self._offsets + np.bincount(rows, slopes * point[columns], self.size)
+        return self._remembered("entries", self._evaluated, point)
+
+    def _remembered(self, what: str, function: Callable[[np.ndarray], Any], point: np.ndarray) -> Any:
+        """An optimizer asks about one point several times. The answer is shared, and must not be changed."""
+        key, answer = self._latest.get(what, (None, None))
+        if key != point.tobytes():
+            _, answer = self._latest[what] = point.tobytes(), function(point)
+        return answer
+
+    def _evaluated(self, point: np.ndarray) -> np.ndarray:
         try:
             return self._map.evaluate(point.tolist())
         except (ArithmeticError, ValueError):
@@ -55,8 +71,9 @@ class Chart:
 
     def derivatives(self, point: np.ndarray) -> Triples:
         """The Jacobian's non-zero entries, as rows, columns and values."""
-        if self.is_affine:
-            return self._slopes
+        return self._slopes if self.is_affine else self._remembered("derivatives", self._differentiated, point)
+
+    def _differentiated(self, point: np.ndarray) -> Triples:
         try:
             return self._map.jacobian(point.tolist())
         except (ArithmeticError, ValueError):

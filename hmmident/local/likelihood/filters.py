@@ -135,7 +135,9 @@ class Filters:
             for symbol in np.unique(seen).tolist():
                 following[:, :, seen == symbol] = _product(laws[:, :, seen == symbol], step.moves[symbol])
         else:
-            weights, shifts = self._densities(step, seen) if step.emission is None else (step.emission[:, :, seen], 0.0)
+            weights, shifts = (
+                self._densities(step, seen) if step.emission is None else (step.emission.take(seen, axis=2), 0.0)
+            )
             following = laws * weights[:, :1]
             following[:, 1:] += laws[:, :1] * weights[:, 1:]
             following = following if step.moves is None else _product(following, step.moves[0])
@@ -190,7 +192,7 @@ def _product(laws: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     size, duals, columns = matrix.shape
     result = (matrix[:, 0].T @ laws.reshape(size, -1)).reshape(columns, duals, -1)
     if duals > 1:
-        result[:, 1:] += matrix[:, 1:].transpose(2, 1, 0) @ laws[:, 0]
+        result[:, 1:] += (matrix[:, 1:].T.reshape(-1, size) @ laws[:, 0]).reshape(columns, duals - 1, -1)
     return result
 
 

@@ -22,7 +22,11 @@ class FamilyChart(Chart):
         super().__init__(family.base.floating().at().freed(known_initial=True))
         self.family, self.names, self.is_affine = family, tuple(family.names), False
 
-    def entries(self, point: np.ndarray) -> np.ndarray:
+    @property
+    def cost(self) -> float:
+        return 2e6 + 100 * self.size * len(self.names)
+
+    def _evaluated(self, point: np.ndarray) -> np.ndarray:
         entries = self.constants.copy()
         try:
             for key, block in self.family.entries(point).items():
@@ -31,7 +35,7 @@ class FamilyChart(Chart):
             entries[:] = np.nan
         return entries
 
-    def derivatives(self, point: np.ndarray) -> Triples:
+    def _differentiated(self, point: np.ndarray) -> Triples:
         dense = np.zeros((self.size, len(self.names)))
         for key, block in self.family.jacobian(point).items():
             dense[self.slices[key]] = block.reshape(dense[self.slices[key]].shape)
