@@ -16,6 +16,7 @@ from hmmident.algebra.chains import components
 from hmmident.algebra.floating import CLEAR_GAP, EPSILON
 from hmmident.algebra.staircase import Climb, climb, spread
 
+_SHORT_STAIRCASE = 40
 _SLACK = 3.0
 """How far past the root-sum-square of the errors a residual may lie and still be put down to them."""
 
@@ -52,9 +53,11 @@ def float_span(
 def _attempts(generators: np.ndarray, start: np.ndarray, blocks: np.ndarray | None) -> Iterator[Climb]:
     if blocks is not None:
         yield climb(generators, start, blocks)
-    yield climb(generators, start, np.zeros(start.shape[1], dtype=int))
-    rng = np.random.default_rng(0)
-    for _ in range(3):
+    rng, size = np.random.default_rng(0), start.shape[1]
+    for attempt in range(3):
+        # A short staircase is the more accurate; a tall one needs a long refinement.
+        if attempt == (size > _SHORT_STAIRCASE):
+            yield climb(generators, start, np.zeros(size, dtype=int))
         with suppress(np.linalg.LinAlgError, FloatingPointError):
             with np.errstate(all="raise", under="ignore"):
                 found = _in_eigenspaces(generators, start, rng)
@@ -122,7 +125,7 @@ def _refined(
         if (excess := max(float(np.linalg.norm(miss)) for miss in misses)) > 0.7 * best[1]:
             break
         best = frame[:, :count].T, excess
-        if excess <= 1:
+        if excess <= _SLACK:
             break
         basis = (frame[:, :count] + frame[:, count:] @ _tilt(moved, column, row, count)).T
     return best
@@ -138,13 +141,15 @@ def _tilt(matrices: np.ndarray, column: np.ndarray, row: np.ndarray, count: int)
 
     residual = adjoint(matrices[:, count:, :count], column[count:], -row[:count])
     tilt, direction, norm = np.zeros_like(residual), residual, float((residual**2).sum())
-    target = 1e-16 * norm
-    for _ in range(min(3 * residual.size + 10, 300)):
-        if norm <= target:
+    misfits = [float(sum((miss**2).sum() for miss in (matrices[:, count:, :count], column[count:], row[:count])))]
+    for _ in range(300):
+        stalled = len(misfits) > 20 and misfits[-1] > 0.9 * misfits[-21]
+        if stalled or not norm or misfits[-1] <= max(_SLACK, 1e-12 * misfits[0]):
             break
         image = adjoint(direction @ inner - outer @ direction, direction @ head, tail @ direction)
         step = norm / (direction * image).sum()
         tilt, residual = tilt + step * direction, residual - step * image
+        misfits.append(misfits[-1] - step * norm)
         previous, norm = norm, float((residual**2).sum())
         direction = residual + norm / previous * direction
     return tilt

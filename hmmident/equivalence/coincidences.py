@@ -16,7 +16,7 @@ from hmmident.algebra.ideals import Ideal
 from hmmident.algebra.polynomial_rows import cleared_row
 from hmmident.algebra.polynomials import Polynomial, complexity
 from hmmident.algebra.symbolic import RationalFunctions
-from hmmident.equivalence.letters import _atom, _by_coordinate, _count, _events, _Reader, _terms, _weights
+from hmmident.equivalence.letters import atom_of, finite_factors, term_count, events_of, Reader, terms_of, weights_of
 from hmmident.models.laws import Law
 from hmmident.models.precision import Precision
 
@@ -86,16 +86,16 @@ class Densities:
 
 
 def _densities(field: RationalFunctions, laws: Sequence[Law]) -> list[_Density]:
-    _check_letters(sum(map(_count, laws)))
-    states, terms = zip(*((state, term) for state, law in enumerate(laws) for term in _terms(law)), strict=True)
-    readers = [_Reader(field, Precision(), False)] * len(terms)
-    masses: Any = _weights(terms, readers)[:, None]
-    for finite in filter(any, zip(*map(_by_coordinate, terms), strict=True)):
+    _check_letters(sum(map(term_count, laws)))
+    states, terms = zip(*((state, term) for state, law in enumerate(laws) for term in terms_of(law)), strict=True)
+    readers = [Reader(field, Precision(), False)] * len(terms)
+    masses: Any = weights_of(terms, readers)[:, None]
+    for finite in filter(any, zip(*map(finite_factors, terms), strict=True)):
         # Twice the laws ask for twice the moments, which their derivatives need.
-        events = np.column_stack([field.ones(len(terms)), _events([*finite, *finite], readers * 2)[: len(terms)]])
+        events = np.column_stack([field.ones(len(terms)), events_of([*finite, *finite], readers * 2)[: len(terms)]])
         _check_letters(masses.shape[1] * events.shape[1])
         masses = (events[:, :, None] * masses[:, None, :]).reshape(len(terms), -1)
-    atoms = (_atom(term, readers[0]) for term in terms)
+    atoms = (atom_of(term, readers[0]) for term in terms)
     return [_Density(state, *atom, row) for state, atom, row in zip(states, atoms, masses, strict=True)]
 
 

@@ -173,11 +173,24 @@ class Comparison(Result):
             one, other = self.probabilities
             digits = next((k for k in range(6, 18) if shown(one, k) != shown(other, k)), 17)
             yield Table((), [("first model", shown(one, digits)), ("second model", shown(other, digits))])
+        if self._within_rounding():
+            yield (
+                "Short decimals were taken as exact. If they are rounded, note that the models agree within that "
+                "rounding; give a tolerance to treat them so."
+            )
         if self._has_conditions:
             try:
                 yield from self.conditions.report()
             except HmmidentError as error:
                 yield str(error)
+
+    def _within_rounding(self) -> bool:
+        from hmmident.equivalence.compare import compare
+
+        rounded = [model.at().as_rounded() for model in self._models]
+        if self.arithmetic == "symbolic" or not any(rounded) or (self.tolerance or 0) > 1e-5:
+            return False
+        return compare(*(new or old for new, old in zip(rounded, self._models, strict=True))).equivalent is True
 
     def _undecided(self) -> Iterator[Block]:
         yield "Undecided: no sequence clearly separates the models, and no map links them within the precision."

@@ -6,17 +6,15 @@ together, on which they agree to within those errors. With neither, the question
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hmmident.algebra.linear import block_diagonal
 from hmmident.algebra.span import Level
 from hmmident.equivalence.certificates import DirectSum, Subspace
 from hmmident.equivalence.exact_search import Finding
+from hmmident.equivalence.float_maps import by_futures, by_pasts, by_spans
 from hmmident.equivalence.measured import Measured, error_of
-from hmmident.equivalence.partitions import first_members, indicators, lumping
 from hmmident.models.system import System
 
 _SHORT_WORDS = 256
@@ -130,47 +128,29 @@ def _basis_words(first: System, second: System) -> Iterator[tuple[np.ndarray, np
     return ((level.letters, level.parents) for level in levels)
 
 
-def side_by_side(first: System, second: System, initial: np.ndarray | None = None) -> System:
-    """The direct sum as one system."""
-    field, final = first.field, np.concatenate([first.final, second.final])
-    if first.emission is None or second.emission is None:
-        return System(field, initial, block_diagonal(field, first.joint, second.joint), None, final)
-    emission = np.concatenate([first.emission, second.emission])
-    return System(field, initial, block_diagonal(field, first.matrices, second.matrices), emission, final)
-
-
-def _general_subspace(first: Measured, second: Measured, labels: np.ndarray) -> Subspace | None:
-    from hmmident.equivalence.float_spaces import observable_span, reachable_span
-
-    pairs = list(zip(first.copies, second.copies, strict=True))
-    copies = [side_by_side(a, b, np.concatenate([a.start, b.start])) for a, b in pairs]
-    signs = np.concatenate([first.system.final, -second.system.final])
-    span = observable_span(copies, labels, np.array([copy.start * signs for copy in copies]))
-    if span.decided:
-        return Subspace("observable", span.basis, labels[:0])
-    span = reachable_span(copies, np.array([signs] * len(copies)))
-    return Subspace("reachable", span.basis, labels[:0]) if span.decided else None
+def _stages(first: Measured, second: Measured) -> Iterator[Finding | Subspace | None]:
+    """From cheap to costly. The general map comes last: its residual is blind to what is rare or late."""
+    both = (first, second)
+    yield _try_words([Enclosures(each, plain_start(each)) for each in both], iter(()))
+    yield by_futures(first, second)
+    yield short_words(first, second)
+    yield by_pasts(first, second)
+    bits = 0 if first.system.initial is None and second.system.initial is None else _LONGEST_DELAY_BITS
+    enclosures = [Enclosures(each, delayed_starts(each, bits)) for each in both]
+    yield _try_words(enclosures, _basis_words(first.system, second.system))
+    yield by_spans(first, second)
 
 
 def float_search(first: Measured, second: Measured) -> Finding:
-    both = (first, second)
-    tried = _try_words([Enclosures(each, plain_start(each)) for each in both], iter(()))
-    if tried.equivalent is False:
-        return tried
-    labels = lumping(side_by_side(first.system, second.system), side_by_side(first.upper, second.upper))
-    blocks = indicators(labels).astype(float)
-    surplus = blocks @ np.concatenate([first.system.start, -second.system.start])
-    if (np.abs(surplus) <= blocks @ np.concatenate([first.start_error, second.start_error])).all():
-        rows = blocks / np.sqrt(blocks.sum(axis=1, keepdims=True))
-        return tried._replace(equivalent=True, subspace=Subspace("observable", rows, first_members(labels)))
-    if (tried := short_words(first, second)).equivalent is False:
-        return tried
-    bits = 0 if first.system.initial is None and second.system.initial is None else _LONGEST_DELAY_BITS
-    enclosures = [Enclosures(each, delayed_starts(each, bits)) for each in both]
-    found = _try_words(enclosures, _basis_words(*(replace(each.system, initial=None) for each in both)))
-    found = found._replace(difference=max(found.difference or 0, tried.difference or 0))
-    space = _general_subspace(first, second, labels) if found.equivalent is None else None
-    return found if space is None else found._replace(equivalent=True, subspace=space)
+    difference = 0.0
+    for found in _stages(first, second):
+        if isinstance(found, Subspace):
+            return Finding(True, subspace=found, difference=difference)
+        if found is not None:
+            difference = max(difference, found.difference or 0.0)
+            if found.equivalent is False:
+                return found._replace(difference=difference)
+    return Finding(None, difference=difference)
 
 
 def separates(first: Measured, second: Measured, letters: list[int], delay: int) -> bool:

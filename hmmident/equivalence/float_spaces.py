@@ -4,14 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from hmmident.algebra.chains import components, reachable, stationary_law
+from hmmident.algebra.chains import components, reachable
 from hmmident.algebra.float_span import FloatSpan, float_span
 from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals, numerical_rank
 from hmmident.algebra.staircase import climb, spread
-from hmmident.equivalence.measured import Measured
+from hmmident.equivalence.measured import Measured, visiting_weights
 from hmmident.equivalence.partitions import first_members, indicators, lumped, lumping, redirected
 from hmmident.errors import ModelError
 from hmmident.models.system import System
+
+_FIRM_TILT = 0.01
 
 MAX_ENTRIES = 20_000_000
 """Of symbols times states squared, when the general method is needed."""
@@ -84,7 +86,7 @@ def _oriented(copies: list[System], reverse: bool) -> tuple[np.ndarray, np.ndarr
     generators, system = _generators(copies), copies[0]
     if not reverse:
         return generators, np.array([copy.final for copy in copies]), system.final
-    weights = np.maximum(stationary_law(system.transition + 1e-3 / system.size * system.start), 1e-140)
+    weights = visiting_weights(system, 1e-3 / system.size)
     generators = np.ascontiguousarray(generators.swapaxes(2, 3)) * (weights / weights[:, None])
     return generators, np.array([copy.start for copy in copies]) / weights, weights
 
@@ -152,8 +154,9 @@ class FloatSpaces:
             return None, gap
         angles = np.linalg.svd(pasts.basis @ futures.basis.T, compute_uv=False)
         rank = numerical_rank(angles, futures.error + pasts.error)
-        certain = max(1, len(pasts.basis) + len(futures.basis) - size)
-        return (certain if rank.most <= certain else rank.value), min(gap, rank.gap)
+        # Bases that the noise may have tilted far prove no right angle.
+        firm = rank.value == len(angles) or futures.error + pasts.error <= _FIRM_TILT
+        return (rank.value or None) if firm else None, min(gap, rank.gap)
 
     def frame(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows Y and columns P, ``Y @ P = I``, such that the ``Y @ M[y] @ P`` are minimal if the order is decided."""

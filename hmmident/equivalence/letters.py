@@ -28,28 +28,28 @@ MAX_SUPPORT = 2000
 """The largest count of a finite law, unless all laws of its coordinate are binomial with the same n."""
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     weights: tuple[tuple[Block, int], ...]
     factors: tuple[Law, ...]
 
 
-def _count(law: Law) -> int:
-    counts = map(_count, law.parts)
+def term_count(law: Law) -> int:
+    counts = map(term_count, law.parts)
     return sum(counts) if law.family == "mixture" else math.prod(counts)
 
 
-def _terms(law: Law) -> Iterator[_Term]:
+def terms_of(law: Law) -> Iterator[Term]:
     if law.family == "mixture":
         for k, part in enumerate(law.parts):
-            yield from (_Term(((law.parameters["weights"], k), *t.weights), t.factors) for t in _terms(part))
+            yield from (Term(((law.parameters["weights"], k), *t.weights), t.factors) for t in terms_of(part))
     elif law.family == "independent":
-        for parts in product(*(list(_terms(part)) for part in law.parts)):
-            yield _Term(sum((part.weights for part in parts), ()), sum((part.factors for part in parts), ()))
+        for parts in product(*(list(terms_of(part)) for part in law.parts)):
+            yield Term(sum((part.weights for part in parts), ()), sum((part.factors for part in parts), ()))
     else:
-        yield _Term((), (law,))
+        yield Term((), (law,))
 
 
-class _Reader:
+class Reader:
     """Reads one model's blocks over a field: as they are, or with ``raised`` at the high end of their errors."""
 
     def __init__(self, field: Field, precision: Precision, raised: bool) -> None:
@@ -64,7 +64,7 @@ class _Reader:
         return shown + errors + (values * errors.sum() if block.kind == "probabilities" else 0)
 
 
-def _atom(term: _Term, read: _Reader) -> tuple[tuple[str, ...], Array]:
+def atom_of(term: Term, read: Reader) -> tuple[tuple[str, ...], Array]:
     """The families of a term's coordinates, and the parameters of the infinite ones; all normals as one."""
     field, families, numbers, normals = read.field, [], [read.field.zeros(1)], []
     for law in term.factors:
@@ -102,7 +102,7 @@ def _powers(base: Array, count: int, field: Field) -> Array:
     return np.concatenate(powers)
 
 
-def _events(laws: list[Law | None], readers: list[_Reader]) -> Array:
+def events_of(laws: list[Law | None], readers: list[Reader]) -> Array:
     """For the finite laws of one coordinate, a row each: values in [0, 1] of linear functionals that, with the total
     mass, tell their combinations apart."""
     field, present = readers[0].field, [law for law in laws if law]
@@ -127,44 +127,39 @@ def _events(laws: list[Law | None], readers: list[_Reader]) -> Array:
     return table
 
 
-def _by_coordinate(term: _Term) -> list[Law | None]:
+def finite_factors(term: Term) -> list[Law | None]:
     return [law if law.family in FINITE else None for law in term.factors for _ in law.coordinates]
 
 
 def letter_table(
-    laws: Sequence[Law], precisions: Sequence[Precision], field: Field, every_letter: bool, rng: np.random.Generator
+    laws: Sequence[Law], precisions: Sequence[Precision], field: Field, rng: np.random.Generator
 ) -> tuple[Array, np.ndarray | None]:
-    """A stochastic row for each law and, in floating point, its errors. ``precisions`` has one entry for each law.
-
-    ``every_letter`` keeps the events that are redundant at generic values of the parameters.
-    """
+    """A stochastic row for each law and, in floating point, its errors. ``precisions`` has one entry for each law."""
     if len({law.coordinates for law in laws}) > 1:
         raise ModelError("The models emit different kinds of observation, so they cannot be the same process.")
-    if sum(map(_count, laws)) > MAX_TERMS:
+    if sum(map(term_count, laws)) > MAX_TERMS:
         raise ModelError(f"The emission laws have more than {MAX_TERMS:,} mixture components in all.")
-    owners, terms = zip(*((k, term) for k, law in enumerate(laws) for term in _terms(law)), strict=True)
-    views = [[_Reader(field, precisions[k], raised) for k in owners] for raised in (False, True)[: 2 - field.exact]]
+    owners, terms = zip(*((k, term) for k, law in enumerate(laws) for term in terms_of(law)), strict=True)
+    views = [[Reader(field, precisions[k], raised) for k in owners] for raised in (False, True)[: 2 - field.exact]]
     reduce = residues_of(field, rng)
-    atoms = [[_atom(term, read) for term, read in zip(terms, view, strict=True)] for view in views]
+    atoms = [[atom_of(term, read) for term, read in zip(terms, view, strict=True)] for view in views]
     labels = _atom_labels(atoms[0], [] if field.exact else atoms[1], reduce)
     basis = [field.array(indicators(labels)) for _ in views]
     letters = [[rows] for rows in basis]
     echelon = Echelon(reduce(basis[0]).field, len(terms))
     echelon.extend(reduce(basis[0]))
-    for finite in zip(*map(_by_coordinate, terms), strict=True):
+    for finite in zip(*map(finite_factors, terms), strict=True):
         if any(finite):
-            events = [_events(list(finite), view).T for view in views]
+            events = [events_of(list(finite), view).T for view in views]
             new = [(rows[:, None] * event).reshape(-1, len(terms)) for rows, event in zip(basis, events, strict=True)]
-            chosen = np.arange(len(new[0])) if every_letter else echelon.extend(reduce(new[0]))
-            if len(chosen) > MAX_TERMS:
-                raise ModelError("The emission laws have too many channels for conditions on their parameters.")
+            chosen = echelon.extend(reduce(new[0]))
             basis = [np.concatenate([rows, more[chosen]]) for rows, more in zip(basis, new, strict=True)]
             # Rounding makes floats look independent, so there the events that were not chosen are kept as well.
             for kept, more in zip(letters, new, strict=True):
                 kept.append(more[chosen] if field.exact else more)
     owned = field.array(indicators(np.array(owners)))
     tables = [
-        (owned * _weights(terms, view)) @ np.concatenate(kept).T / (2 * sum(map(len, kept)))
+        (owned * weights_of(terms, view)) @ np.concatenate(kept).T / (2 * sum(map(len, kept)))
         for kept, view in zip(letters, views, strict=True)
     ]
     table = np.concatenate([tables[0], 1 - tables[0].sum(axis=1)[:, None]], axis=1)
@@ -174,7 +169,7 @@ def letter_table(
     return table, np.column_stack([errors, errors.sum(axis=1)]) + COMPUTED.relative * table
 
 
-def _weights(terms: Sequence[_Term], readers: list[_Reader]) -> Array:
+def weights_of(terms: Sequence[Term], readers: list[Reader]) -> Array:
     one = readers[0].field.ones(1)
     products = (
         math.prod((read(block)[k : k + 1] for block, k in term.weights), start=one)

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from hmmident.equivalence.float_search import side_by_side
+from hmmident.equivalence.float_maps import side_by_side
 from hmmident.equivalence.measured import Measured
 from hmmident.equivalence.partitions import by_emission, features, future_signatures, refine, split
 from hmmident.equivalence.residues import images

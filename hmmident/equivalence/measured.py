@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 
+from hmmident.algebra.chains import stationary_law
 from hmmident.algebra.floating import EPSILON, RR
 from hmmident.algebra.staircase import spread
 from hmmident.errors import ModelError, quoted
@@ -103,6 +104,11 @@ class Measured:
         transition = self.system.transition
         relative = 2 * len(transition) * (self.errors.transition / np.maximum(transition, 1e-300)).max()
         return relative * self.system.start if relative < 1e-9 else error_of([copy.start for copy in self.copies])
+
+
+def visiting_weights(system: System, rate: float) -> np.ndarray:
+    """The share of time in each state, if the chain starts afresh at ``rate``: a positive row of R."""
+    return np.maximum(stationary_law(system.transition + rate * system.start), 1e-140)
 
 
 def error_of(copies: list[np.ndarray]) -> np.ndarray:

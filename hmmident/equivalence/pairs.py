@@ -61,13 +61,11 @@ def linearize(
     horizon: int | None = None,
     precision: Precision | None = None,
     zeros: bool = False,
-    every_letter: bool = False,
     rng: Any = None,
 ) -> Linearized:
     """With ``horizon``, which chains with steps need, the systems emit that many symbols and then letter 0 for ever.
 
     ``precision`` takes the place of the chains' own, and ``zeros`` is as in ``Measured.of``.
-    ``every_letter`` is for symbolic laws whose systems must hold at special values too.
     """
     field, points = field or common_field(chains), [chain.at() for chain in chains]
     if len({chain.continuous_time for chain in points}) > 1:
@@ -80,7 +78,7 @@ def linearize(
     precisions = [precision or chain.precision for chain in points]
     symbols, orders = (None, []) if with_laws else shared_alphabet(points)
     speed = _speed(points, field) if points[0].continuous_time else None
-    tables = _law_tables(points, precisions, field, every_letter, np.random.default_rng(rng)) if with_laws else []
+    tables = _law_tables(points, precisions, field, np.random.default_rng(rng)) if with_laws else []
     systems, errors = [], []
     for k, chain in enumerate(points):
         views = []
@@ -115,14 +113,14 @@ def shared_alphabet(chains: Sequence[Chain]) -> tuple[Labels, list[Sequence[int]
 
 
 def _law_tables(
-    chains: list[Chain], precisions: list[Precision], field: Field, every_letter: bool, rng: np.random.Generator
+    chains: list[Chain], precisions: list[Precision], field: Field, rng: np.random.Generator
 ) -> list[Any]:
     """For each chain: the emission matrix of each step, and then the errors of each."""
     from hmmident.equivalence.letters import letter_table
 
     groups = [[step.laws or categorical_laws(chain, step) for step in chain.steps] for chain in chains]
     owned = [(law, own) for group, own in zip(groups, precisions, strict=True) for laws in group for law in laws]
-    parts = letter_table(*zip(*owned, strict=True), field, every_letter, rng)  # type: ignore[call-arg]
+    parts = letter_table(*zip(*owned, strict=True), field, rng)  # type: ignore[call-arg]
     tables, first = [], 0
     for chain in chains:
         rows = [slice(first, first := first + chain.size) for _ in chain.steps]

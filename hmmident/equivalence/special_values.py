@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hmmident.equivalence.pairs import common_field, linearize
-from hmmident.equivalence.parametrized import equality_conditions
+from hmmident.equivalence.parametrized import equality_conditions, law_conditions
 from hmmident.errors import ModelError
 from hmmident.models.densities import is_finite
 from hmmident.models.model import Model
@@ -13,15 +13,12 @@ from hmmident.models.system import System
 
 
 def special_values(first: Model, second: Model, time_limit: float) -> Any:
+    if any(chain.has_laws for model in (first, second) for chain in model.cohorts):
+        return law_conditions(first, second, time_limit)
     field, pairs = common_field([first, second]), []
     for chains in zip(first.cohorts, second.cohorts, strict=True):
-        if not all(is_finite(law) for chain in chains for step in chain.steps for law in step.laws):
-            raise ModelError(
-                "They may agree at special values. No polynomial conditions are given for normal, exponential or "
-                "Poisson laws, since which of the laws coincide changes with the values."
-            )
         horizon = min(filter(None, (chain.length for chain in chains)), default=None)
-        linear = linearize(chains, field, horizon=horizon, every_letter=True)
+        linear = linearize(chains, field, horizon=horizon)
         pairs.append(tuple(linear.systems if linear.speed is None else map(_with_waiting, linear.systems)))
     return equality_conditions(pairs, time_limit)
 
