@@ -12,7 +12,7 @@ def assert_equivalent(a: Any, b: Any, **options: Any) -> None:
     >>> assert_equivalent(hi.HMM([[1]], [[0.5, 0.5]]), hi.HMM([[0.5, 0.5], [0.5, 0.5]], [[0.9, 0.1], [0.1, 0.9]]))
     """
     __tracebackhide__ = True
-    from hmmident.equivalence.compare import compare
+    from hmmident.equivalence.comparing.compare import compare
 
     comparison = compare(a, b, **options)
     _require(comparison.equivalent, comparison)

@@ -3,7 +3,7 @@ import importlib
 import pytest
 
 import hmmident as hi
-from hmmident.equivalence.comparison import Comparison
+from hmmident.equivalence.comparing.result import Comparison
 from hmmident.testing import assert_equivalent, assert_identifiable
 
 COIN = hi.HMM([[1]], [[0.5, 0.5]])
@@ -20,7 +20,7 @@ def test_a_failure_shows_the_report():
 
 def test_undecided_fails(monkeypatch):
     monkeypatch.setattr(Comparison, "report", lambda _: ["Undecided."])
-    module = importlib.import_module("hmmident.equivalence.compare")
+    module = importlib.import_module("hmmident.equivalence.comparing.compare")
     monkeypatch.setattr(module, "compare", lambda *_: Comparison(None, "floating"))
     with pytest.raises(AssertionError, match="Undecided"):
         assert_equivalent(COIN, COIN)

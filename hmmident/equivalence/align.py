@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmident.algebra.floating import RR
+from hmmident.equivalence.comparing.matching import float_relabelling
 from hmmident.equivalence.editing import Draft
-from hmmident.equivalence.matching import float_relabelling
-from hmmident.equivalence.pairs import categorical_laws, linearize, shared_alphabet
+from hmmident.equivalence.systems.linearize import categorical_laws, linearize, shared_alphabet
 from hmmident.errors import ModelError
 from hmmident.io import convert
 from hmmident.models import Cohorts, Model

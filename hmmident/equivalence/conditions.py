@@ -7,12 +7,12 @@ import numpy as np
 
 from hmmident.algebra.chains import is_irreducible
 from hmmident.algebra.rational import QQ
-from hmmident.equivalence.certificates import DirectSum
-from hmmident.equivalence.compare import compare
-from hmmident.equivalence.exact_spaces import exact_frame
-from hmmident.equivalence.pairs import common_field, linearize
-from hmmident.equivalence.residues import span_of
-from hmmident.equivalence.structure import structure
+from hmmident.equivalence.comparing.compare import compare
+from hmmident.equivalence.minimizing.structure import structure
+from hmmident.equivalence.spaces.exact import exact_frame
+from hmmident.equivalence.systems.certificates import DirectSum
+from hmmident.equivalence.systems.linearize import common_field, linearize
+from hmmident.equivalence.systems.residues import span_of
 from hmmident.errors import ModelError
 from hmmident.io import convert
 from hmmident.models.hmm import Homogeneous

@@ -7,7 +7,7 @@ import numpy as np
 
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.rational import RationalArray
-from hmmident.equivalence.measured import COMPUTED
+from hmmident.equivalence.systems.measured import COMPUTED
 from hmmident.models import HMM, IndexedHMM, TimeVaryingHMM
 from hmmident.models.chain import Chain
 from hmmident.models.keys import Labels

@@ -10,8 +10,15 @@ from hmmident.algebra.polynomial_rows import Row, cleared_row
 from hmmident.algebra.polynomials import Polynomial, variables
 from hmmident.algebra.strata import ClosedSet, Elimination, Finding
 from hmmident.algebra.symbolic import RationalFunction, RationalFunctions
-from hmmident.equivalence.cases import Case, assumption_lines, assumptions, case_lines, cases_of, nonzero_polynomials
-from hmmident.equivalence.coincidences import Merging
+from hmmident.equivalence.parametrized.cases import (
+    Case,
+    assumption_lines,
+    assumptions,
+    case_lines,
+    cases_of,
+    nonzero_polynomials,
+)
+from hmmident.equivalence.parametrized.coincidences import Merging
 from hmmident.local.combinations.sampling import generic_design, with_sampler
 from hmmident.local.combinations.search import symbolic_field
 from hmmident.local.combinations.summary import Summary

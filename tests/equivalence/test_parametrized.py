@@ -8,8 +8,8 @@ import sympy
 
 import hmmident as hi
 from hmmident import builders
-from hmmident.equivalence.pairs import common_field
-from hmmident.equivalence.parametrized import equality_conditions, law_conditions
+from hmmident.equivalence.parametrized.equality import equality_conditions, law_conditions
+from hmmident.equivalence.systems.linearize import common_field
 from tests import symbolic_oracle as oracle
 
 CHAIN = [["1-p", "p"], ["r", "1-r"]]

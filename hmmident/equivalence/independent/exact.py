@@ -123,7 +123,8 @@ def _rational(system: System, mixed: Array, roots: list[Fraction], rng: np.rando
 
 def _zero_count(system: System, mixed: Array, rng: np.random.Generator) -> int:
     """How many of the HMM's probabilities are zero, from ranks that do not depend on the basis."""
-    size, ranks = system.size, []
+    size = system.size
+    ranks: list[int] = []
     while len(ranks) < 2:
         field = Modular.random(rng)
         try:

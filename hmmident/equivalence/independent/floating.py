@@ -9,7 +9,7 @@ from hmmident.algebra.floating import CLEAR_GAP, RR, Reals
 from hmmident.equivalence.independent import outcome
 from hmmident.equivalence.independent.outcome import Outcome
 from hmmident.equivalence.independent.search import mixings, scaled_to_laws
-from hmmident.equivalence.measured import COMPUTED, error_of
+from hmmident.equivalence.systems.measured import COMPUTED, error_of
 from hmmident.models.system import System
 
 _CLEAR = 4.0
@@ -59,7 +59,7 @@ def _judge(copies: list[System], bases: list[np.ndarray], strictly: bool) -> Out
     table, error = tables[0], float(error_of(tables).max())
     if error > _LARGEST_ERROR:
         return _UNCLEAR
-    if (wrong := (table < -_CLEAR * error).any(axis=1)).any():
+    if (wrong := table.min(axis=1) < -_CLEAR * error).any():
         return outcome.negative(
             "emission" if wrong[size + 1 :].any() else "transition" if wrong[:size].any() else "initial"
         )
@@ -73,7 +73,7 @@ def _judge(copies: list[System], bases: list[np.ndarray], strictly: bool) -> Out
         return _UNCLEAR
     table = np.where(table > min(error, 1e-9), table, 0)
     parts = (part / part.sum(axis=-1, keepdims=True) for part in (table[size], table[:size], table[size + 1 :].T))
-    return Outcome(True, outcome.FOUND, System(RR, *parts, np.ones(size)), error)  # type: ignore[call-arg, arg-type]
+    return Outcome(True, outcome.FOUND, System(RR, *parts, np.ones(size)), error)  # type: ignore[call-arg]
 
 
 def _bases(

@@ -8,9 +8,9 @@ import numpy as np
 from hmmident import io
 from hmmident.algebra import linear
 from hmmident.algebra.floating import CLEAR_GAP
-from hmmident.equivalence.measured import Measured
-from hmmident.equivalence.residues import images
 from hmmident.equivalence.spaces import spaces
+from hmmident.equivalence.systems.measured import Measured
+from hmmident.equivalence.systems.residues import images
 from hmmident.errors import ModelError
 from hmmident.models import HMM
 from hmmident.models.system import System
@@ -19,7 +19,7 @@ from hmmident.results import Block, Result, decided, listing, result
 
 @result
 class Uniqueness(Result):
-    """``verdict`` is true where uniqueness is proved, and else ``None``. In floats, a condition holds if it clearly does."""
+    """``verdict`` is true where uniqueness is proved, and else ``None``. In floats, a condition must clearly hold."""
 
     verdict: bool | None
     minimal: bool

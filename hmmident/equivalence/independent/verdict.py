@@ -11,8 +11,8 @@ from hmmident.algebra import linear
 from hmmident.algebra.fields import Array
 from hmmident.equivalence.independent import floating
 from hmmident.equivalence.independent.outcome import Outcome
-from hmmident.equivalence.measured import COMPUTED, Measured
 from hmmident.equivalence.spaces import Spaces, spaces
+from hmmident.equivalence.systems.measured import COMPUTED, Measured
 from hmmident.errors import ModelError
 from hmmident.models import HMM, IndexedHMM
 from hmmident.models.precision import Precision
@@ -101,9 +101,9 @@ def _decide(model: IndexedHMM, rng: np.random.Generator) -> Outcome:
         if own.verdict is False and model.length is not None and model.length < 2 * model.size - 1:
             return Outcome(None, f"{own.reason} But an HMM may agree on words of length {model.length}.")
         return own
-    if None not in (found.reachable_dimension, found.observable_dimension):
-        if (smaller := _test(model, _minimal_coordinates(found), rng)).verdict:
-            return smaller._replace(reason=f"The model has redundant states. Without them: {smaller.reason}")
+    clear = None not in (found.reachable_dimension, found.observable_dimension)
+    if clear and (smaller := _test(model, _minimal_coordinates(found), rng)).verdict:
+        return smaller._replace(reason=f"The model has redundant states. Without them: {smaller.reason}")
     return Outcome(
         None,
         f"The model has {count(model.size, 'state')} but order {found.order}. No HMM was found by a change of basis, "

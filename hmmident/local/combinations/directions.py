@@ -10,7 +10,7 @@ from hmmident.algebra.expressions import Expression
 from hmmident.algebra.linear import annihilator
 from hmmident.algebra.polynomials import Polynomial, common_divisor
 from hmmident.algebra.symbolic import RationalFunctions
-from hmmident.equivalence.cases import assumption_lines, formula
+from hmmident.equivalence.parametrized.cases import assumption_lines, formula
 from hmmident.local.combinations.search import Group, symbolic_field
 from hmmident.local.identifiability.design import Design
 from hmmident.results import Block, Result, count, listing, result

@@ -14,7 +14,7 @@ from hmmident.algebra.budget import Budget
 from hmmident.algebra.expressions import FLOATS, FRACTIONS, Expression, name, number
 from hmmident.algebra.linear import rank
 from hmmident.algebra.solving import simplified, solve
-from hmmident.equivalence.cases import formula
+from hmmident.equivalence.parametrized.cases import formula
 from hmmident.errors import UndecidedError
 from hmmident.local.combinations.sampling import Sampler
 from hmmident.local.combinations.search import Group, connected

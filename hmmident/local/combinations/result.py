@@ -9,7 +9,7 @@ import numpy as np
 from hmmident.algebra.budget import DEFAULT_SECONDS, budgeted
 from hmmident.algebra.expressions import FLOATS, Expression, name, product, total
 from hmmident.algebra.solving import simplified
-from hmmident.equivalence.cases import Expressions, formula
+from hmmident.equivalence.parametrized.cases import Expressions, formula
 from hmmident.io import convert
 from hmmident.local.combinations.directions import Directions, symbolic_directions
 from hmmident.local.combinations.reparametrization import Reparametrization, Reparametrizer

@@ -13,7 +13,7 @@ import numpy as np
 from hmmident.algebra.polynomial_rows import ConstantSpan, Letters, Row, cleared_row, integer_coefficients, walk
 from hmmident.algebra.polynomials import Polynomial
 from hmmident.algebra.symbolic import RationalFunction, RationalFunctions
-from hmmident.equivalence.coincidences import Densities, Merging
+from hmmident.equivalence.parametrized.coincidences import Densities, Merging
 from hmmident.local.identifiability.design import Design
 from hmmident.models.chain import Chain, Step
 

@@ -61,7 +61,7 @@ def test_two_states_against_radicals():
             found = hi.independent_type(model)
             assert found.verdict == two_state_answer(model)
             assert hi.independent_type(model.floating()).verdict in (found.verdict, None)
-            answers.append(found.verdict and found.model.exact or found.reason)
+            answers.append((found.verdict and found.model.exact) or found.reason)
             if found.verdict:
                 assert_same_words(model, found.model)
     assert len(set(answers)) >= 4

@@ -11,7 +11,7 @@ import numpy as np
 from hmmident.algebra.budget import Budget
 from hmmident.algebra.expressions import FRACTIONS, Arithmetic, Expression, name, number
 from hmmident.algebra.solving import solve
-from hmmident.equivalence.automorphisms import Cells
+from hmmident.equivalence.symmetries.automorphisms import Cells
 from hmmident.errors import ModelError
 from hmmident.models import Cohorts, Model
 from hmmident.models.chain import Step

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hmmident.equivalence.pairs import common_field, linearize
-from hmmident.equivalence.parametrized import equality_conditions, law_conditions
-from hmmident.errors import ModelError
-from hmmident.models.densities import is_finite
+from hmmident.equivalence.parametrized.equality import equality_conditions, law_conditions
+from hmmident.equivalence.systems.linearize import common_field, linearize
 from hmmident.models.model import Model
 from hmmident.models.system import System
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from hmmident.algebra.budget import DEFAULT_SECONDS, Budget, budgeted
 from hmmident.algebra.expressions import Expression
-from hmmident.equivalence.automorphisms import Group
-from hmmident.equivalence.cases import formula
-from hmmident.equivalence.relabelling import Table
+from hmmident.equivalence.parametrized.cases import formula
+from hmmident.equivalence.symmetries.automorphisms import Group
+from hmmident.equivalence.symmetries.relabelling import Table
 from hmmident.errors import ModelError, UndecidedError
 from hmmident.io import convert
 from hmmident.models import Model

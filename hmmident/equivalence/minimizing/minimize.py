@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hmmident.equivalence.compare import compare
-from hmmident.equivalence.evidence import arithmetic_of, limited
-from hmmident.equivalence.measured import precision_from
-from hmmident.equivalence.reduction import Analysis, Fault, reduce_states
-from hmmident.equivalence.reporting import fault_lines, how_sure, rounding_note
+from hmmident.equivalence.comparing.compare import compare
+from hmmident.equivalence.comparing.evidence import arithmetic_of, limited
+from hmmident.equivalence.minimizing.reduction import Analysis, Fault, reduce_states
+from hmmident.equivalence.minimizing.reporting import fault_lines, how_sure, rounding_note
+from hmmident.equivalence.systems.measured import precision_from
 from hmmident.io import convert
 from hmmident.models import Cohorts, Model
 from hmmident.models.realization import Realization

@@ -7,8 +7,8 @@ import numpy as np
 
 from hmmident.algebra.rational import QQ
 from hmmident.algebra.span import InvariantSpan
-from hmmident.equivalence.certificates import DirectSum, Side, Subspace, is_balanced
-from hmmident.equivalence.residues import FAILURE_PROBABILITY, Prover, chance_of_bad_prime, images, span_of
+from hmmident.equivalence.systems.certificates import DirectSum, Side, Subspace, is_balanced
+from hmmident.equivalence.systems.residues import FAILURE_PROBABILITY, Prover, chance_of_bad_prime, images, span_of
 from hmmident.models.system import System
 
 _SIDES: tuple[Side, ...] = ("observable", "reachable")

@@ -8,8 +8,8 @@ from hmmident.algebra.chains import components, reachable
 from hmmident.algebra.float_span import FloatSpan, float_span
 from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals, numerical_rank
 from hmmident.algebra.staircase import climb, spread
-from hmmident.equivalence.measured import Measured, visiting_weights
-from hmmident.equivalence.partitions import first_members, indicators, lumped, lumping, redirected
+from hmmident.equivalence.systems.measured import Measured, visiting_weights
+from hmmident.equivalence.systems.partitions import first_members, indicators, lumped, lumping, redirected
 from hmmident.errors import ModelError
 from hmmident.models.system import System
 

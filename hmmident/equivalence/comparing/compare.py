@@ -10,11 +10,11 @@ import numpy as np
 from hmmident.algebra.fields import Field
 from hmmident.algebra.floating import RR
 from hmmident.algebra.rational import QQ
-from hmmident.equivalence.comparison import Comparison
-from hmmident.equivalence.evidence import Evidence, arithmetic_of
-from hmmident.equivalence.measured import COMPUTED, precision_from
-from hmmident.equivalence.pairs import common_field, linearize
-from hmmident.equivalence.witness import witness
+from hmmident.equivalence.comparing.evidence import Evidence, arithmetic_of
+from hmmident.equivalence.comparing.result import Comparison
+from hmmident.equivalence.comparing.witness import witness
+from hmmident.equivalence.systems.linearize import common_field, linearize
+from hmmident.equivalence.systems.measured import COMPUTED, precision_from
 from hmmident.errors import ModelError
 from hmmident.io import convert
 from hmmident.models.chain import Chain

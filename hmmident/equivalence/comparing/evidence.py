@@ -9,7 +9,9 @@ import numpy as np
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.linear import solve
 from hmmident.algebra.rational import QQ
-from hmmident.equivalence.certificates import (
+from hmmident.equivalence.comparing.exact_search import exact_search
+from hmmident.equivalence.comparing.float_search import float_search, separates, short_words
+from hmmident.equivalence.systems.certificates import (
     DirectSum,
     Subspace,
     explained_residual,
@@ -17,10 +19,8 @@ from hmmident.equivalence.certificates import (
     is_balanced,
     is_invariant,
 )
-from hmmident.equivalence.exact_search import exact_search
-from hmmident.equivalence.float_search import float_search, separates, short_words
-from hmmident.equivalence.pairs import Linearized
-from hmmident.equivalence.residues import symbolic_span
+from hmmident.equivalence.systems.linearize import Linearized
+from hmmident.equivalence.systems.residues import symbolic_span
 from hmmident.models.realization import Realization
 
 
@@ -81,7 +81,7 @@ class Evidence:
 
     @cached_property
     def relabelling(self) -> tuple[int, ...] | None:
-        from hmmident.equivalence.matching import exact_relabelling, float_relabelling
+        from hmmident.equivalence.comparing.matching import exact_relabelling, float_relabelling
 
         first, second = self.linear.systems
         if first.size != second.size:
@@ -92,8 +92,8 @@ class Evidence:
 
     @cached_property
     def _frames(self) -> list[tuple[Array, Array]]:
-        from hmmident.equivalence.exact_spaces import exact_frame
-        from hmmident.equivalence.float_spaces import FloatSpaces
+        from hmmident.equivalence.spaces.exact import exact_frame
+        from hmmident.equivalence.spaces.floating import FloatSpaces
 
         if not self.field.exact:
             return [FloatSpaces(each.with_structural_zeros()).frame() for each in self.measured]

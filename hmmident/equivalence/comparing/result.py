@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hmmident.equivalence.evidence import Evidence
+from hmmident.equivalence.comparing.evidence import Evidence
 from hmmident.errors import HmmidentError, ModelError
 from hmmident.models.model import Model, public
 from hmmident.models.realization import Realization
@@ -109,7 +109,7 @@ class Comparison(Result):
     @cached_property
     def conditions(self) -> Any:
         """For models with parameters: polynomials in them that vanish exactly where the two are equivalent."""
-        from hmmident.equivalence.special_values import special_values
+        from hmmident.equivalence.comparing.special_values import special_values
 
         if self.arithmetic != "symbolic":
             raise ModelError("Conditions on parameters need models with parameters that have no values.")
@@ -185,7 +185,7 @@ class Comparison(Result):
                 yield str(error)
 
     def _within_rounding(self) -> bool:
-        from hmmident.equivalence.compare import compare
+        from hmmident.equivalence.comparing.compare import compare
 
         rounded = [model.at().as_rounded() for model in self._models]
         if self.arithmetic == "symbolic" or not any(rounded) or (self.tolerance or 0) > 1e-5:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import EPSILON
-from hmmident.equivalence.measured import Measured
+from hmmident.equivalence.systems.measured import Measured
 from hmmident.models.system import System
 
 Side = Literal["observable", "reachable"]

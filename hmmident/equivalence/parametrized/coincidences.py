@@ -16,7 +16,15 @@ from hmmident.algebra.ideals import Ideal
 from hmmident.algebra.polynomial_rows import cleared_row
 from hmmident.algebra.polynomials import Polynomial, complexity
 from hmmident.algebra.symbolic import RationalFunctions
-from hmmident.equivalence.letters import atom_of, finite_factors, term_count, events_of, Reader, terms_of, weights_of
+from hmmident.equivalence.systems.letters import (
+    Reader,
+    atom_of,
+    events_of,
+    finite_factors,
+    term_count,
+    terms_of,
+    weights_of,
+)
 from hmmident.models.laws import Law
 from hmmident.models.precision import Precision
 

@@ -6,10 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from hmmident.equivalence.float_maps import side_by_side
-from hmmident.equivalence.measured import Measured
-from hmmident.equivalence.partitions import by_emission, features, future_signatures, refine, split
-from hmmident.equivalence.residues import images
+from hmmident.equivalence.comparing.float_maps import side_by_side
+from hmmident.equivalence.systems.measured import Measured
+from hmmident.equivalence.systems.partitions import by_emission, features, future_signatures, refine, split
+from hmmident.equivalence.systems.residues import images
 from hmmident.models.system import System
 
 _DEAD_ENDS = 200

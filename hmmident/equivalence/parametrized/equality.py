@@ -12,7 +12,7 @@ from hmmident.algebra.polynomial_rows import ConstantSpan
 from hmmident.algebra.polynomials import Polynomial
 from hmmident.algebra.strata import ClosedSet, Finding
 from hmmident.algebra.symbolic import RationalFunctions
-from hmmident.equivalence.cases import (
+from hmmident.equivalence.parametrized.cases import (
     Case,
     Expressions,
     assumption_lines,
@@ -23,8 +23,8 @@ from hmmident.equivalence.cases import (
     formula,
     nonzero_polynomials,
 )
-from hmmident.equivalence.differences import Difference, LawDifference
-from hmmident.equivalence.pairs import common_field
+from hmmident.equivalence.parametrized.differences import Difference, LawDifference
+from hmmident.equivalence.systems.linearize import common_field
 from hmmident.models import Model
 from hmmident.models.system import System
 from hmmident.results import Block, result

@@ -14,8 +14,8 @@ from hmmident.algebra.polynomial_rows import ConstantSpan, Letters, Row, cleared
 from hmmident.algebra.polynomials import Polynomial
 from hmmident.algebra.strata import Elimination, Finding
 from hmmident.algebra.symbolic import RationalFunctions
-from hmmident.equivalence.coincidences import Densities, Merging
-from hmmident.equivalence.pairs import categorical_laws
+from hmmident.equivalence.parametrized.coincidences import Densities, Merging
+from hmmident.equivalence.systems.linearize import categorical_laws
 from hmmident.models.chain import Chain
 from hmmident.models.system import System
 

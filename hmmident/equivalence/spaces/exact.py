@@ -8,9 +8,9 @@ import numpy as np
 from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.fields import Array
 from hmmident.algebra.linear import annihilator
-from hmmident.equivalence.certificates import Side
-from hmmident.equivalence.partitions import redirected
-from hmmident.equivalence.residues import FAILURE_PROBABILITY, chance_of_bad_prime, images, proved_spans
+from hmmident.equivalence.systems.certificates import Side
+from hmmident.equivalence.systems.partitions import redirected
+from hmmident.equivalence.systems.residues import FAILURE_PROBABILITY, chance_of_bad_prime, images, proved_spans
 from hmmident.models.system import System
 
 

@@ -13,7 +13,7 @@ from hmmident.algebra.lifting import Lift
 from hmmident.algebra.modular import PRIME_BITS, PRIME_COUNT, Modular, ModularArray
 from hmmident.algebra.rational import QQ, RationalArray
 from hmmident.algebra.span import InvariantSpan
-from hmmident.equivalence.certificates import DirectSum, Side, Subspace, is_invariant
+from hmmident.equivalence.systems.certificates import DirectSum, Side, Subspace, is_invariant
 from hmmident.models.blocks import as_rows
 from hmmident.models.system import System
 

@@ -12,7 +12,7 @@ import numpy as np
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import EPSILON, RR
 from hmmident.algebra.rational import QQ
-from hmmident.equivalence.measured import COMPUTED, Measured, row_errors
+from hmmident.equivalence.systems.measured import COMPUTED, Measured, row_errors
 from hmmident.errors import ModelError, quoted
 from hmmident.models.blocks import Block
 from hmmident.models.chain import Chain, Step
@@ -112,11 +112,9 @@ def shared_alphabet(chains: Sequence[Chain]) -> tuple[Labels, list[Sequence[int]
     return tuple(union[text] for text in texts), [[own.get(text, -1) for text in texts] for own in places]
 
 
-def _law_tables(
-    chains: list[Chain], precisions: list[Precision], field: Field, rng: np.random.Generator
-) -> list[Any]:
+def _law_tables(chains: list[Chain], precisions: list[Precision], field: Field, rng: np.random.Generator) -> list[Any]:
     """For each chain: the emission matrix of each step, and then the errors of each."""
-    from hmmident.equivalence.letters import letter_table
+    from hmmident.equivalence.systems.letters import letter_table
 
     groups = [[step.laws or categorical_laws(chain, step) for step in chain.steps] for chain in chains]
     owned = [(law, own) for group, own in zip(groups, precisions, strict=True) for laws in group for law in laws]

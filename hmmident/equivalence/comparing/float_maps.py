@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hmmident.algebra.linear import block_diagonal
-from hmmident.equivalence.certificates import DirectSum, Subspace, explained_residual, float_residual
-from hmmident.equivalence.measured import Measured, error_of, visiting_weights
-from hmmident.equivalence.partitions import Features, first_members, indicators, lumping, refine, split
+from hmmident.equivalence.systems.certificates import DirectSum, Subspace, explained_residual, float_residual
+from hmmident.equivalence.systems.measured import Measured, error_of, visiting_weights
+from hmmident.equivalence.systems.partitions import Features, first_members, indicators, lumping, refine, split
 from hmmident.models.system import System
 
 _WEIGHT_ERROR = 1e-3
@@ -74,7 +74,7 @@ def by_pasts(first: Measured, second: Measured) -> Subspace | None:
 
 def by_spans(first: Measured, second: Measured) -> Subspace | None:
     """Any linear map, from the numerical O or R of the sum."""
-    from hmmident.equivalence.float_spaces import observable_span, reachable_span
+    from hmmident.equivalence.spaces.floating import observable_span, reachable_span
 
     pairs = zip(first.copies, second.copies, strict=True)
     copies = [side_by_side(a, b, np.concatenate([a.start, b.start])) for a, b in pairs]

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hmmident.equivalence.exact_spaces import ExactSpaces
-from hmmident.equivalence.float_spaces import FloatSpaces
-from hmmident.equivalence.measured import Measured
+from hmmident.equivalence.spaces.exact import ExactSpaces
+from hmmident.equivalence.spaces.floating import FloatSpaces
+from hmmident.equivalence.systems.measured import Measured
 from hmmident.models.precision import DOUBLE, Precision
 from hmmident.models.system import System
 

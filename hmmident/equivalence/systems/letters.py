@@ -14,9 +14,9 @@ import numpy as np
 
 from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.fields import Array, Field
-from hmmident.equivalence.measured import COMPUTED
-from hmmident.equivalence.partitions import indicators, split
-from hmmident.equivalence.residues import residues_of
+from hmmident.equivalence.systems.measured import COMPUTED
+from hmmident.equivalence.systems.partitions import indicators, split
+from hmmident.equivalence.systems.residues import residues_of
 from hmmident.errors import ModelError
 from hmmident.models.blocks import Block
 from hmmident.models.densities import largest_count

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hmmident.algebra.floating import RR
-from hmmident.equivalence.pairs import Linearized, categorical_laws
+from hmmident.equivalence.systems.linearize import Linearized, categorical_laws
 from hmmident.models.chain import Chain
 from hmmident.models.densities import draw, log_density
 from hmmident.models.laws import Law

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from hmmident.equivalence.measured import COMPUTED
-from hmmident.equivalence.reduction import Analysis, Fault
+from hmmident.equivalence.minimizing.reduction import Analysis, Fault
+from hmmident.equivalence.systems.measured import COMPUTED
 
 _FAULTS_SHOWN = 10
 

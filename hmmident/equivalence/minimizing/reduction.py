@@ -10,15 +10,15 @@ from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import RR
 from hmmident.algebra.linear import annihilator, nullspace, rank
 from hmmident.algebra.rational import QQ
-from hmmident.equivalence.cones import extreme_rays
+from hmmident.equivalence.comparing.evidence import Evidence
 from hmmident.equivalence.editing import Draft
-from hmmident.equivalence.evidence import Evidence
-from hmmident.equivalence.exact_spaces import ExactSpaces, exact_frame
-from hmmident.equivalence.float_spaces import FloatSpaces
-from hmmident.equivalence.pairs import linearize
-from hmmident.equivalence.partitions import by_emission, first_members, indicators, lumping
-from hmmident.equivalence.residues import images, proved_spans
+from hmmident.equivalence.minimizing.cones import extreme_rays
 from hmmident.equivalence.spaces import Spaces
+from hmmident.equivalence.spaces.exact import ExactSpaces, exact_frame
+from hmmident.equivalence.spaces.floating import FloatSpaces
+from hmmident.equivalence.systems.linearize import linearize
+from hmmident.equivalence.systems.partitions import by_emission, first_members, indicators, lumping
+from hmmident.equivalence.systems.residues import images, proved_spans
 from hmmident.models.chain import Chain
 from hmmident.models.keys import Labels
 from hmmident.models.precision import Precision

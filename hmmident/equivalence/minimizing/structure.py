@@ -8,10 +8,10 @@ import numpy as np
 
 from hmmident.algebra.floating import RR
 from hmmident.algebra.linear import nullspace, rank
-from hmmident.equivalence.evidence import arithmetic_of, limited
-from hmmident.equivalence.measured import precision_from
-from hmmident.equivalence.reduction import Analysis, Fault, reduce_states
-from hmmident.equivalence.reporting import fault_lines, how_sure, rounding_note
+from hmmident.equivalence.comparing.evidence import arithmetic_of, limited
+from hmmident.equivalence.minimizing.reduction import Analysis, Fault, reduce_states
+from hmmident.equivalence.minimizing.reporting import fault_lines, how_sure, rounding_note
+from hmmident.equivalence.systems.measured import precision_from
 from hmmident.errors import HmmidentError, ModelError
 from hmmident.io import convert
 from hmmident.models import Cohorts

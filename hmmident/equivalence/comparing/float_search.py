@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmident.algebra.span import Level
-from hmmident.equivalence.certificates import DirectSum, Subspace
-from hmmident.equivalence.exact_search import Finding
-from hmmident.equivalence.float_maps import by_futures, by_pasts, by_spans
-from hmmident.equivalence.measured import Measured, error_of
+from hmmident.equivalence.comparing.exact_search import Finding
+from hmmident.equivalence.comparing.float_maps import by_futures, by_pasts, by_spans
+from hmmident.equivalence.systems.certificates import DirectSum, Subspace
+from hmmident.equivalence.systems.measured import Measured, error_of
 from hmmident.models.system import System
 
 _SHORT_WORDS = 256
@@ -119,7 +119,7 @@ def short_words(first: Measured, second: Measured) -> Finding:
 
 def _basis_words(first: System, second: System) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Words that span O for the floats' exact binary values. Pivoting in floats would miss rare states."""
-    from hmmident.equivalence.residues import images, span_of
+    from hmmident.equivalence.systems.residues import images, span_of
 
     levels: Iterator[Level] = iter(
         span_of(DirectSum(*next(images([first, second], np.random.default_rng(0)))), "observable")

@@ -1,0 +1,1 @@
+"""Whether two models are the same process, and the evidence for it."""

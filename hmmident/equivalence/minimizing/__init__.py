@@ -1,0 +1,1 @@
+"""The structure of one model, and its smallest forms."""

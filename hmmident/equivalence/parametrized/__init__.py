@@ -1,0 +1,1 @@
+"""The values of their parameters at which two models agree."""

@@ -1,0 +1,1 @@
+"""The relabellings that preserve a structure."""
