@@ -8,6 +8,8 @@ import numpy as np
 import hmmident as hi
 from benchmarks.timing import cpu_time, faster, within
 
+_ENOUGH_WORDS = (0, 1, 2, 3, 4, 5, 6, 7, 8)
+
 
 def _named(prefix, height, width, form="{}"):
     return [[form.format(f"{prefix}{i}_{j}") for j in range(width - 1)] + ["*"] for i in range(height)]
@@ -25,7 +27,10 @@ def _first_call(build, rank):
 
 
 def _sympy_jacobian(states, length):
-    """The textbook method: differentiate every word's probability, and take the rank at a rational point."""
+    """The textbook method: differentiate words' probabilities, and take the rank at a rational point.
+
+    It is given a head start: just as many words as there are parameters, known to be enough.
+    """
     import sympy
 
     def stochastic(prefix, width):
@@ -41,7 +46,7 @@ def _sympy_jacobian(states, length):
         rows = [row * letter for row, letter in product(rows, letters)]
     unknowns = sorted(transition.free_symbols | emission.free_symbols, key=str)
     point = {unknown: sympy.Rational(1 + k * k % 23, 53) for k, unknown in enumerate(unknowns)}
-    assert sympy.Matrix([sum(row) for row in rows]).jacobian(unknowns).xreplace(point).rank() == states**2
+    assert sympy.Matrix([sum(rows[k]) for k in _ENOUGH_WORDS]).jacobian(unknowns).xreplace(point).rank() == states**2
 
 
 def _fitted(states, split=False):
@@ -61,7 +66,7 @@ def _indexed(states):
 def rows():
     small = _first_call(lambda: hi.HMM(_named("t", 3, 3), _named("e", 3, 2)), 9)
     peer = cpu_time(lambda: _sympy_jacobian(3, 5), repeats=1)
-    yield faster("`identifiability`, 3 states, 2 symbols", small, "SymPy Jacobian of words", peer, 1000)
+    yield faster("`identifiability`, 3 states, 2 symbols", small, "SymPy Jacobian of 9 words", peer, 1000)
     start, visible = ["*"] * 30, np.eye(2, dtype=int)[np.arange(32) % 2]
     jobs = [
         ("989 named parameters", lambda: hi.HMM(_named("t", 30, 30), _named("e", 30, 4), start), 989, 5),

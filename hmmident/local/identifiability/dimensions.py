@@ -11,6 +11,7 @@ import numpy as np
 
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.linear import nullspace, rank
+from hmmident.equivalence.systems.partitions import features, split
 from hmmident.local.identifiability import theory
 from hmmident.local.identifiability.design import Design, entry_names
 from hmmident.local.identifiability.exact import FAILURE_PROBABILITY
@@ -48,12 +49,26 @@ def count(design: Design, chain: Chain, shape: Shape, rng: np.random.Generator) 
     most = size - int(free.all(axis=1).sum()) * (chain.size - len(shape.futures))
     if step.emission:
         most = min(most, _indexed_rank(shape, design.recurrent(chain) is not None))
+    unknown = (step.transition, step.emission, *([] if chain.stationary else [chain.initial_block]))
+    if not chain.continuous_time and all(_is_all_free(blocks, block) for block in unknown):
+        # A state can trade emissions with one that moves as it does.
+        most = min(most, size - _repeated_rows(shape))
     counted = None if shape.labels is None or design.settled else _split(design, chain, blocks, shape, rng)
     if counted is None:
         return Finding(design, 0, most, _METHOD)
     if free.all():
         return counted
     return Finding(design, 0, min(most, counted.most), _METHOD)
+
+
+def _is_all_free(blocks: dict[str, Block], block: Block | None) -> bool:
+    return block is not None and len(blocks[block.name].stars) == block.numbers.size
+
+
+def _repeated_rows(shape: Shape) -> int:
+    matrix = shape.system.matrices
+    upper = None if shape.field.exact else matrix + shape.precision.error(matrix)
+    return len(matrix) - len(set(split(np.zeros(len(matrix), dtype=int), *features(matrix, upper)).tolist()))
 
 
 def _indexed_rank(shape: Shape, stationary: bool) -> int:
@@ -94,7 +109,7 @@ def _split(
         if len(states) > 1:
             change[np.ix_(states, states)] = _change_of_basis(field, start[states], free[states], rng)
             starts += [_differences(futures.T[states])] * entered
-    unreached, unseen = (field.nonzero(nullspace(field, basis)).any(axis=0) for basis in (pasts, futures))
+    unreached, unseen = (np.asarray(field.nonzero(nullspace(field, basis)).any(axis=0)) for basis in (pasts, futures))
     moves = blocks[chain.steps[0].transition.name]
     moved += entry_names(moves, np.flatnonzero(_shifted(change, shape) | unreached[:, None] | unseen))
     if initial is not None:

@@ -30,6 +30,7 @@ PAST_THE_LIMIT = f"a count alone, as singular values are limited to {MAX_COLUMNS
 _REACH = 3.0
 """Test points lie this many errors away."""
 
+_FINE = 1e-5
 _CONTROL = Precision(0.03)
 _TINY = 1e-7
 """Below this, an entry can make a singular value as small as a rounding error."""
@@ -75,8 +76,10 @@ class _Experiment:
             explained = (values <= noise) & ((values <= floor) | (others.max(axis=0) >= 2 * values))
             least += int(np.cumprod(steady[least:upper]).sum())
             zeros = int(np.cumprod(explained[least:upper][::-1]).sum())
-            # Values that grow can pass true ones and hide them, so more than one zero needs a gap above them.
-            most = next((k for k in range(upper - zeros, upper) if gaps[k] > CLEAR_GAP), upper - (zeros > 0))
+            # Values that grow can pass true ones and hide them, so zeros need a gap above them. A single one does not,
+            # if the rounding is so fine that no model comes that close to a redundant one by chance.
+            fine = max(self.rounded.precision) < _FINE
+            most = next((k for k in range(upper - zeros, upper) if gaps[k] > CLEAR_GAP), upper - (zeros > 0 and fine))
             least -= bool(least and least == most < upper and gaps[least] <= CLEAR_GAP)
         return _Spectrum(least, most, float(gaps[least]), values, vectors, floor, noise, nearby)
 

@@ -1,12 +1,13 @@
 """Chooses, for a design, the cheapest method that decides its rank."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hmmident.algebra.floating import RR
-from hmmident.equivalence.partitions import lumping
+from hmmident.equivalence.systems.partitions import lumping
 from hmmident.errors import ModelError
 from hmmident.local.identifiability import dimensions, theory
 from hmmident.local.identifiability.design import Design, entry_names
@@ -93,6 +94,8 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
     generic = _generic(design, rng)
     upper = generic.most if generic else size
     finding = _measured(design, upper, frames)
+    if frames and frames.bases and not frames.regular_gap and finding.rank is not None and finding.least < upper:
+        finding = replace(finding, gap=min(finding.gap or math.inf, frames.gap))
     if finding.method.startswith(PAST_THE_LIMIT) and finding.most == size:
         raise ModelError(
             f"The model has {size:,} parameters; in floating point the limit for its structure is {MAX_COLUMNS:,}. "
@@ -112,7 +115,7 @@ def _measured(design: Design, upper: int, frames: Frames | None) -> Finding:
     if frames and design.is_free and design.is_one_point and frames.bases and frames.is_long_enough:
         if _is_large(design, frames.chain):
             if (counted := _counted(frames)).moved is not None:
-                return replace(counted, gap=min(frames.spaces.gaps[key] for key in ("reachable", "observable")))
+                return replace(counted, gap=frames.gap)
             upper = min(upper, counted.most)
         if frames.entangled is not None and not frames.doubtful:
             narrow = theory.narrowed(design, frames.chain, design.source.at(), frames.entangled)

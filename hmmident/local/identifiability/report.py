@@ -70,7 +70,7 @@ def _faults(result: "Identifiability", design: Design) -> Iterator[Block]:
     if others:
         yield f"Can be learnt: {listing(others)}."
     if result.singular is False and result.rank and len(moved) <= _MOST_COMBINED and len(result.parameters) <= _SMALL:
-        from hmmident.equivalence.cases import formula
+        from hmmident.equivalence.parametrized.cases import formula
 
         found = result.__dict__.get("combinations")
         found = result.find_combinations(_SECONDS_FOR_COMBINATIONS) if found is None else found
@@ -177,7 +177,7 @@ def _certainty(result: "Identifiability", design: Design) -> str:
     reason = f"because {REGULAR}" if result.method == REGULAR else f"from {result.method}"
     if result.arithmetic == "floating":
         gap = "" if result.gap is None else f"; the gap is {result.gap:.2g}"
-        return f"Floating point, with entries good to {max(design.source.precision):.1g}: {reason}{gap}."
+        return f"Floating point (entries good to {max(design.source.precision):.1g}), {reason}{gap}."
     if result.failure_probability == 0:
         return f"Proved in exact arithmetic, {reason}."
     if result.failure_probability is None:

@@ -185,6 +185,11 @@ class Frames:
         return 0.0 if self.regular_gap else self.spaces.tolerance
 
     @property
+    def gap(self) -> float:
+        """The weaker of the gaps behind the dimensions of R and O."""
+        return min(self.spaces.gaps[key] for key in ("reachable", "observable"))
+
+    @property
     def field(self) -> Reals:
         return Reals(3 * self.tolerance + 1e-13)
 

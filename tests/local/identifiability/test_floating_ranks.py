@@ -107,6 +107,20 @@ def test_rates_whose_half_step_is_singular():
     assert hi.identifiability(model.floating()).rank == hi.identifiability(model).rank == 4
 
 
+def test_large_redundant_models_get_a_count_or_at_least_a_verdict():
+    rng = np.random.default_rng(0)
+    transition, emission = rng.dirichlet(np.ones(80), 80), rng.dirichlet(np.ones(3), 80)
+    assert hi.identifiability(hi.HMM(transition, emission[[0] * 80])).rank == 2
+    repeated = hi.identifiability(hi.HMM(transition[[0, *range(79)]], emission))
+    assert repeated.identifiable is False and repeated.rank is None and "at most" in str(repeated)
+
+
+def test_two_decimals_near_a_singular_matrix_are_not_called_redundant_without_a_gap():
+    transition = [[0.52, 0.28, 0.2], [0.11, 0.6, 0.29], [0.31, 0.45, 0.24]]
+    result = hi.identifiability(hi.HMM(transition, [[0.2, 0.8], [0.55, 0.45], [0.9, 0.1]]).as_rounded())
+    assert result.identifiable is not False or result.gap > 30
+
+
 def test_a_large_fitted_model_is_regular():
     rng = np.random.default_rng(0)
     transition, emission = rng.dirichlet(np.ones(200), 200), rng.dirichlet(np.ones(4), 200)
