@@ -14,7 +14,7 @@ from hmmident.errors import ModelError
 from hmmident.local.subspaces.analysis import invisible_space
 from hmmident.local.subspaces.rows import require_room
 from hmmident.local.subspaces.space import Subspace
-from hmmident.local.subspaces.tangent import NoFamilyError, Tangent, checked_model, tangent_space
+from hmmident.local.subspaces.tangent import NoFamilyError, checked_model, tangent_space
 from hmmident.models.blocks import Block, as_rows, from_rows
 from hmmident.models.hmm import Homogeneous
 from hmmident.models.parameters import Parametrization
@@ -90,10 +90,9 @@ def _regular_point(model: Homogeneous, rng: Any) -> Subspace:
     for attempt in range(40):
         point = _simple_point(model, model.size + (3 << attempt // 2), series)
         tangent = tangent_space(point, rng)
-        if tangent.layout.independent and tangent.layout.full and tangent.layout.letters > 1 and model.size > 8:
-            # A large singular point is costly to analyse, and plain to see.
-            if not next(tangent.points()).minimal:
-                continue
+        # Without zeros a regular point is minimal, which is cheaper to test than a singular point is to analyse.
+        if tangent.layout.full and tangent.layout.letters > 1 and not next(tangent.points()).minimal:
+            continue
         if (invisible := invisible_space(tangent)).require_dimension() == least_invisible_dimension(invisible):
             return invisible
     raise ModelError("No simple regular point was found. Give values for the parameters.")
@@ -106,7 +105,8 @@ def base_point(model: Any, rng: Any) -> Subspace:
     point = model.at()
     if not is_irreducible(point.pattern):
         raise NoFamilyError(
-            f"The chain is not irreducible, so it has no Perron-Frobenius normalization and no exponential family. {_REMEDY}"
+            "The chain is not irreducible, so it has no Perron-Frobenius normalization and no exponential family. "
+            + _REMEDY
         )
     if not any(block.parameters for block in point.steps[0].blocks) and point.parameters:
         raise NoFamilyError(f"Only the start has unknowns, and a family holds the start fixed. {_REMEDY}")

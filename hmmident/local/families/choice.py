@@ -1,16 +1,18 @@
 """Choosing generators: indicators of symbols and of single entries that complete the invisible space to a basis."""
 
+from itertools import islice
+
 import numpy as np
 
 from hmmident.algebra import linear
 from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.fields import Array
 from hmmident.algebra.modular import Modular
-from hmmident.algebra.rational import QQ
+from hmmident.errors import UndecidedError
 from hmmident.local.families import constructions
 from hmmident.local.subspaces import equations
 from hmmident.local.subspaces.functions import Functions
-from hmmident.local.subspaces.rows import Rows, pivots, require_room
+from hmmident.local.subspaces.rows import pivots, require_room
 from hmmident.local.subspaces.space import Subspace
 from hmmident.local.subspaces.tangent import Frame, Point, Tangent
 
@@ -58,19 +60,27 @@ def _on_states(point: Point, frame: Frame) -> tuple[Frame, np.ndarray]:
 
 
 def _between_spaces(point: Point, functions: Array) -> tuple[Array, np.ndarray]:
-    """With full support, r rows and o columns of each letter's matrix already give every ``R B[y] O``.
+    """Without zeros, few entries already give every ``R B[y] O`` and every row sum: r rows and o columns of each
+    letter's matrix, and one entry in each other row. All that observations see of B depends on those two.
 
-    Returns the invisible directions and ``functions`` in those coordinates, and the coordinates.
+    Returns the invisible directions and ``functions`` in terms of these entries, and the entries.
     """
     (left, sources), (right, targets) = _on_states(point, point.reachable), _on_states(point, point.observable)
-    size, letters = point.layout.states, point.layout.letters
-    images = (left.rows @ functions.reshape(-1, size, size)) @ right.rows.T
-    hidden = equations.commutators(point, left, right, point.fixed).array
-    places = point.layout.coordinates["joint"][np.ix_(range(letters), sources, targets)]
-    return np.concatenate([hidden, images.reshape(len(functions), -1)]), places.ravel()
+    layout, field = point.layout, point.field
+    others, coordinates = np.delete(np.arange(layout.states), sources), layout.coordinates["joint"]
+    sums = (functions @ field.array(layout.row_indicators.T))[:, others]
+    rest = functions.copy()
+    singles = coordinates[-1, others, targets[-1]]
+    rest[:, singles] = rest[:, singles] - sums
+    images = (left.rows @ rest.reshape(-1, layout.states, layout.states)) @ right.rows.T
+    hidden = equations.commutators(point, left, right, *equations.factors(point, left, right, point.fixed))
+    parts = [hidden, field.zeros((len(hidden), len(others)))], [images.reshape(len(functions), -1), sums]
+    places = np.append(coordinates[np.ix_(np.arange(layout.letters), sources, targets)], singles)
+    return np.concatenate([np.concatenate(part, axis=1) for part in parts]), places
 
 
-def _entries_to_keep(invisible: Subspace, point: Point, symbols: np.ndarray, wanted: int) -> np.ndarray:
+def _entries_to_keep(invisible: Subspace, point: Point, symbols: np.ndarray) -> np.ndarray:
+    """The entries that are left when one is set aside for each invisible, trivial or already chosen direction."""
     layout = point.layout
     require_room(layout.rows + len(symbols), layout.size)
     functions = [layout.shifts, layout.coboundaries(equations.cuts(point)), layout.symbol_indicators[symbols]]
@@ -79,9 +89,7 @@ def _entries_to_keep(invisible: Subspace, point: Point, symbols: np.ndarray, wan
         rows, candidates = _between_spaces(point, taken)
     else:
         rows, candidates = np.concatenate([invisible.rows(point).array, taken]), np.arange(layout.size)
-    if point.field is QQ:
-        rows = equations.total(point, Rows(rows[:1]), Rows(rows[1:])).array
-    return np.delete(candidates, pivots(point.field, rows, len(candidates) - wanted, _preference(point)[candidates]))
+    return np.delete(candidates, pivots(point.field, rows, len(rows), _preference(point)[candidates]))
 
 
 def local_dimension(invisible: Subspace) -> int:
@@ -98,11 +106,9 @@ def choose_generators(invisible: Subspace) -> Functions:
     if layout.size >= _CLOSED_FORM_FROM and (closed := constructions.with_symbols_first(tangent)) is not None:
         return closed
     symbols = observable_symbols(tangent)
-    for point in tangent.points():
+    for point in islice(tangent.points(), 5):
         # Independence modulo a prime proves independence; a prime that loses rank gives another count.
-        if (
-            len(kept := _entries_to_keep(invisible, point, symbols, dimension - len(symbols))) + len(symbols)
-            == dimension
-        ):
-            break
-    return Functions.indicators(layout, symbols, kept)
+        kept = _entries_to_keep(invisible, point, symbols)
+        if len(symbols) + len(kept) == dimension:
+            return Functions.indicators(layout, symbols, kept)
+    raise UndecidedError("No set of generators matched the local dimension. Give more digits, or fractions.")

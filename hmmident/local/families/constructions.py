@@ -1,6 +1,7 @@
 """Generators by formula: Examples 1 and 2, section 5 with its conditions E1-E3, and a closed form."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from itertools import permutations
 from typing import Any
 
@@ -15,8 +16,9 @@ from hmmident.local.subspaces.functions import Functions
 from hmmident.local.subspaces.layout import Layout
 from hmmident.local.subspaces.rows import Rows, pivots, rank, require_room
 from hmmident.local.subspaces.tangent import Point, Tangent, tangent_space
+from hmmident.models.entries import is_listed
 from hmmident.models.system import System
-from hmmident.results import Block, Result, Table, result
+from hmmident.results import Block, Result, Table, listing, result
 
 
 def example(layout: Layout) -> Functions:
@@ -44,7 +46,7 @@ def example_generators(model: Any) -> Functions:
 
 
 def _is_cyclic(point: Point, letter: int) -> bool | None:
-    """E3 (1): only A = 0 commutes with the letter's matrix and has ``A 1 = 0``; so its powers spread 1 over the space."""
+    """E3 (1): only A = 0 commutes with the letter's matrix and has ``A 1 = 0``: its powers of 1 span the space."""
     system = point.system
     if point.field.exact:
         alone = System(point.field, system.final, system.joint[[letter]], None, system.final)
@@ -72,9 +74,8 @@ def _only_scalars_commute(point: Point, first: int, second: int) -> bool:
     return rank(field, Rows(rows, point.rounding)) == size**2 - 1
 
 
-def _cyclic_letters(tangent: Tangent) -> Iterator[tuple[int, bool | None]]:
-    for letter in range(tangent.layout.letters):
-        yield letter, tangent.measure(lambda point, letter=letter: _is_cyclic(point, letter))  # type: ignore[misc]
+def _cyclic_letters(tangent: Tangent) -> Iterator[int]:
+    return (y for y in range(tangent.layout.letters) if tangent.measure(partial(_is_cyclic, letter=y)))
 
 
 @result
@@ -95,20 +96,30 @@ class Regularity(Result):
         yield Table((), [("E1", words[self.E1]), ("E2", words[self.E2]), ("E3", third)])
 
 
-def _third_condition(tangent: Tangent) -> tuple[bool | None, tuple[int, int] | None]:
+def _third_condition(tangent: Tangent, symbols: Any = None) -> tuple[bool | None, tuple[int, int] | None]:
+    labels = tangent.layout.symbol_labels
+    pairs: Iterable[Any] = permutations(range(len(labels)), 2)
+    if symbols is not None:
+        if not is_listed(symbols) or len(symbols) != 2 or not all(symbol in labels for symbol in symbols):
+            raise ModelError(f"symbols must be two of the model's symbols, {listing(labels)}.")
+        pairs = [tuple(map(labels.index, symbols))]
+    is_cyclic = cache(lambda letter: tangent.measure(partial(_is_cyclic, letter=letter)))
     verdict: bool | None = False
-    cyclic = dict(_cyclic_letters(tangent))
-    for pair in permutations(range(tangent.layout.letters), 2):
+    for first, second in pairs:
         try:
-            if cyclic[pair[0]] and tangent.measure(lambda point, pair=pair: _only_scalars_commute(point, *pair)):  # type: ignore[misc]
-                return True, pair  # type: ignore[return-value]
+            holds = is_cyclic(first) and tangent.measure(partial(_only_scalars_commute, first=first, second=second))
         except UndecidedError:
-            verdict = None
-    return None if None in cyclic.values() else verdict, None
+            holds = None
+        if holds:
+            return True, (first, second)
+        verdict = None if holds is None else verdict
+    return verdict, None
 
 
-def regularity(model: Any, *, rng: Any = None) -> Regularity:
-    """Evaluate E1-E3. E3 is tested directly, since the second part of Lemma 10 is false from four states on.
+def regularity(model: Any, symbols: Any = None, *, rng: Any = None) -> Regularity:
+    """Evaluate E1-E3; E3 for the pair ``symbols``, or for any pair.
+
+    E3 is tested directly, since the second part of Lemma 10 is false from four states on.
 
     >>> import hmmident as hi
     >>> regularity(hi.HMM([[0.9, 0.1], [0.3, 0.7]], [[0.8, 0.2], [0.1, 0.9]])).E3
@@ -119,7 +130,7 @@ def regularity(model: Any, *, rng: Any = None) -> Regularity:
         minimal = tangent.measure(lambda point: point.minimal)
     except UndecidedError:
         minimal = None
-    third, pair = _third_condition(tangent)
+    third, pair = _third_condition(tangent, symbols)
     labels = tangent.layout.symbol_labels
     return Regularity(minimal, tangent.layout.full, third, pair and (labels[pair[0]], labels[pair[1]]))
 
@@ -199,7 +210,7 @@ def closed_form_generators(model: Any, *, rng: Any = None) -> Functions:
     '10/3 [0 -> 1 emits 1] - 5/2 [0 -> 0 emits 1]'
     """
     tangent = _regular(model, rng, "The closed form")
-    first = next((letter for letter, cyclic in _cyclic_letters(tangent) if cyclic), None)
+    first = next(_cyclic_letters(tangent), None)
     if first is None or tangent.layout.letters == 1:
         raise ModelError("The closed form needs the first part of E3. exponential_family works at any point.")
     return _closed_form(tangent.own, first)
@@ -229,7 +240,7 @@ def with_symbols_first(tangent: Tangent) -> Functions | None:
     floats, symbols = tangent.floating.own, np.arange(layout.letters - 1)
     require_room(len(symbols), layout.size)
     changes = [representative(floats, row) for row in equations.directions(floats, layout.symbol_indicators[symbols])]
-    for first in (letter for letter, cyclic in _cyclic_letters(tangent) if cyclic):
+    for first in _cyclic_letters(tangent):
         with np.errstate(all="ignore"):
             try:
                 table, error = _coefficients(

@@ -177,7 +177,7 @@ class ExponentialFamily(Result):
         if self.dimension > len(shown):
             yield f"{self.dimension - len(shown):,} more generators are in .generators, and in the saved file."
         if self.observable_dimension:
-            yield f"The means of the {count(self.observable_dimension, 'symbol indicator')} can be counted in the data."
+            yield "The mean of a generator [symbol ...] is that symbol's frequency, which can be counted in the data."
         if len(layout.support) <= _BASE_ENTRIES_SHOWN:
             yield "At theta = 0 the model is:"
             yield Table((), [(block.name, _compact(block_entries(block, True))) for block in self.base.blocks])
@@ -195,13 +195,13 @@ class ExponentialFamily(Result):
             return f", of which {listing(f'theta[{k}]' for k in redundant)} can be dropped at the base."
         if missing:
             return f", none redundant. It leaves out {count(missing, 'visible direction')}."
-        return f", none redundant. The model's non-zero entries have {count(layout.size - layout.rows, 'degree')} of freedom."
+        return f", none redundant. The model's entries have {count(layout.size - layout.rows, 'degree')} of freedom."
 
     def _warnings(self) -> Iterable[str]:
         try:
             if self.singular:
                 yield (
-                    f"Warning: the base is a singular point. It has {count(self.local_dimension, 'visible direction')}, "
+                    f"Warning: the base is a singular point with {count(self.local_dimension, 'visible direction')}, "
                     f"but nearby models need {count(self.generic_dimension, 'parameter')}. To reach them, start from a "
                     'regular point: write "*" for the non-zero entries.'
                 )
@@ -244,7 +244,8 @@ def exponential_family(model: Any, generators: Any = None, *, prune: bool = True
 def family_from_dict(spec: Mapping[str, Any]) -> ExponentialFamily:
     """The family that the content of a file with the key ``generators`` describes. Nothing is pruned.
 
-    >>> family_from_dict({"transition": [[1]], "emission": [[0.5, 0.5]], "generators": [{"emission[:,0]": 1}]}).dimension
+    >>> coin = {"transition": [[1]], "emission": [[0.5, 0.5]], "generators": [{"emission[:,0]": 1}]}
+    >>> family_from_dict(coin).dimension
     1
     """
     keys = [key for key in spec if str(key).strip().lower() == "generators"]

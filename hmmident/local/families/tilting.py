@@ -47,7 +47,7 @@ class Tilting:
         tilt = self.layout.scatter(self.base.field, self.generators.T @ theta)["emission"]
         return {
             "transition": joint.sum(axis=0),
-            "emission": arrays.softmax(arrays.log(self.base.system.emission) + tilt)[0],
+            "emission": arrays.softmax(arrays.log(np.asarray(self.base.system.emission)) + tilt)[0],
         }
 
     def _step_weights(self, entries: dict[str, np.ndarray], gradient: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,8 @@ def _shortest_word(slopes: System) -> list[int] | None:
 
 def _clearest_word(slopes: System, noise: float) -> list[int]:
     """The first word whose derivative stands clear of the noise; if there is none, the one that comes nearest."""
-    basis, best = np.zeros((0, slopes.size)), (0.0, [])
+    basis = np.zeros((0, slopes.size))
+    best: tuple[float, list[int]] = 0.0, []
     queue: deque[tuple[list[int], np.ndarray]] = deque([([], slopes.start)])
     while queue and best[0] <= CLEAR_GAP * noise:
         word, row = queue.popleft()
@@ -92,7 +94,7 @@ def _exact_similarity(point: Point, change: Array) -> Array:
     """The A that maps each basis column ``M[w] 1`` of O to its derivative."""
     system, field = point.system, point.field
     levels, slopes = system.observable().complete().levels, [field.zeros((1, system.size))]
-    for before, level in zip(levels, levels[1:], strict=False):
+    for before, level in pairwise(levels):
         images = system.backward(slopes[-1]) + (change @ before.vectors.T).swapaxes(1, 2)
         slopes.append(images[level.letters, level.parents])
     transposed: Any = linear.solve(field, np.concatenate([level.vectors for level in levels]), np.concatenate(slopes))
@@ -103,7 +105,7 @@ def _nearest_similarity(point: Point, change: Array) -> Array:
     frames = point.reachable, point.observable
     columns, rows = equations.factors(point, *frames, point.fixed)
     image = (frames[0].rows @ change @ frames[1].rows.T).ravel()
-    weights = np.linalg.lstsq(equations.commutators(point, *frames, point.fixed).array.T, image)[0]
+    weights = np.linalg.lstsq(equations.commutators(point, *frames, columns, rows).T, image)[0]
     return columns.T @ weights.reshape(len(columns), len(rows)) @ rows
 
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from hmmident.algebra.fields import Array
 from hmmident.algebra.floating import CLEAR_GAP
-
-from hmmident.local.subspaces.rows import Rows, combinations, normalized, rank, relations, require_room, span, stacked
+from hmmident.local.subspaces.rows import Rows, combinations, normalized, product, rank, require_room, span, stacked
 from hmmident.local.subspaces.tangent import Frame, Point
 
 
@@ -94,44 +93,79 @@ def factors(point: Point, left: Frame, right: Frame, fixed: bool) -> tuple[Array
     return columns, _orthogonal_to(point, right, point.system.final)
 
 
-def commutators(point: Point, left: Frame, right: Frame, fixed: bool, among: Array | None = None) -> Rows:
-    """``left (A M[y] - M[y] A) right`` for a basis of the A, or of those whose rows lie in the span of ``among``."""
-    system, field = point.system, point.field
-    columns, rows = factors(point, left, right, fixed)
-    rows = rows if among is None else among
-    shape = len(columns) * len(rows), system.letters * len(left.rows) * len(right.rows)
+def _outer(columns: Array, rows: Array) -> Array:
+    """For stacks ``[k][y][i]`` and ``[l][y][j]``, the products ``[k l][y i j]``."""
+    shape = len(columns) * len(rows), max(columns.shape[1], rows.shape[1]) * columns.shape[2] * rows.shape[2]
     require_room(*shape)
-    if not shape[0]:
-        return Rows(field.zeros(shape))
-    before, after = columns @ left.rows.T, rows @ right.rows.T
-    moved_before = (system.backward(columns) @ left.rows.T).swapaxes(0, 1)
-    moved_after = (system.forward(rows) @ right.rows.T).swapaxes(0, 1)
-    first = before[:, None, None, :, None] * moved_after[None, :, :, None, :]
-    second = moved_before[:, None, :, :, None] * after[None, :, None, None, :]
-    return Rows((first - second).reshape(shape), point.rounding)
+    return (columns[:, None, :, :, None] * rows[None, :, :, None, :]).reshape(shape)
 
 
-def _images(point: Point, left: Frame, right: Frame) -> Array:
-    """``left B[y] right`` for the direction B of each single entry, beside the row sums of B."""
+def commutators(point: Point, left: Frame, right: Frame, columns: Array, rows: Array) -> Array:
+    """``left (A M[y] - M[y] A) right`` for each product A of a column and a row."""
+    system = point.system
+    if not len(columns) or not len(rows):
+        return point.field.zeros((0, system.letters * len(left.rows) * len(right.rows)))
+    first = _outer((columns @ left.rows.T)[:, None], (system.forward(rows) @ right.rows.T).swapaxes(0, 1))
+    return first - _outer((system.backward(columns) @ left.rows.T).swapaxes(0, 1), (rows @ right.rows.T)[:, None])
+
+
+def _hidden_factors(point: Point, left: Frame, right: Frame) -> list[tuple[Array, Array]]:
+    """Columns and rows whose products are a basis of the matrices C with ``left C right = 0``."""
+    pairs = (point.complement(left), point.whole.rows), (left.dual, point.complement(right))
+    return [(columns, rows) for columns, rows in pairs if len(columns) and len(rows)]
+
+
+def _general_candidates(point: Point, left: Frame, right: Frame, basis: tuple[Array, Array]) -> list[Array]:
+    letters = point.field.eye(point.layout.letters)[:, :, None]
+    parts = [commutators(point, point.whole, point.whole, *basis)]
+    for columns, rows in _hidden_factors(point, left, right):
+        parts += [_outer(columns[:, None] * letter, rows[:, None]) for letter in letters]
+    return parts
+
+
+def _independent_candidates(point: Point, left: Frame, right: Frame, basis: tuple[Array, Array]) -> list[Array]:
+    """Changes of an HMM's entries, each beside what it leaves of the equation for every letter but the last.
+
+    Summed over the letters, the equation says that the transition matrix moves by ``A T - T A`` and a hidden part.
+    """
     layout, system, field = point.layout, point.system, point.field
-    letters, after = field.array(layout.symbol_indicators.T), right.rows.T[layout.target]
-    if system.emission is not None:
-        letters[layout.moves] = system.emission[layout.source[layout.moves]]
-        after[~layout.moves] = (system.matrices @ right.rows.T)[layout.source[~layout.moves]]
-    images = (letters[:, :, None] * left.rows.T[layout.source][:, None, :])[..., None] * after[:, None, None, :]
-    return np.concatenate([images.reshape(layout.size, -1), field.array(layout.row_indicators.T)], axis=1)
+    transition, emission, size = system.matrices, system.emission, layout.states
+    assert emission is not None
+    scales, onward = emission.T[: max(layout.letters - 1, 1)], transition @ right.rows.T
+
+    def through(vectors: Array, matrix: Array) -> Array:
+        return ((vectors[:, None] * scales).reshape(-1, size) @ matrix).reshape(len(vectors), len(scales), -1)
+
+    def moving(change: Array, rest: Array) -> Array:
+        return np.concatenate([change, field.zeros((len(change), size * layout.letters)), rest], axis=1)
+
+    parts, (columns, rows) = [], basis
+    if len(columns) and len(rows):
+        change = _outer(columns[:, None], (rows @ transition)[:, None])
+        change = change - _outer((columns @ transition.T)[:, None], rows[:, None])
+        rest = _outer(through(columns, left.rows.T), (rows @ onward)[:, None])
+        parts.append(moving(change, rest - _outer((columns @ left.rows.T)[:, None], through(rows, onward))))
+    for columns, rows in _hidden_factors(point, left, right):
+        rest = _outer(through(columns, left.rows.T), (rows @ right.rows.T)[:, None])
+        parts.append(moving(_outer(columns[:, None], rows[:, None]), rest))
+    emitting = ~layout.moves
+    require_room(int(emitting.sum()), len(layout.support) + len(scales) * len(left.rows) * len(right.rows))
+    states, letters = layout.source[emitting], field.array(layout.symbol_indicators[: len(scales), emitting].T)
+    rest = (letters[:, :, None] * left.rows.T[states][:, None])[..., None] * onward[states][:, None, None]
+    units = field.array(layout.places[emitting][:, None] == np.arange(len(layout.support)))
+    return [*parts, np.concatenate([units, rest.reshape(len(states), -1)], axis=1)]
 
 
-def _solutions(point: Point, left: Frame, right: Frame, allowed: Rows | None, noise: float) -> Rows:
-    """The directions of G_1 whose image between the frames is zero, or in the span of ``allowed``."""
-    layout, field = point.layout, point.field
-    width = layout.letters * len(left.rows) * len(right.rows)
-    others = field.zeros((0, width)) if allowed is None else allowed.array
-    require_room(layout.size + len(others), max(width, layout.size))
-    padded = np.concatenate([others, field.zeros((len(others), layout.rows))], axis=1)
-    found = relations(field, Rows(np.concatenate([padded, _images(point, left, right)]), noise))
-    idle = 0 if field.exact else len(others) - rank(field, Rows(others, noise))
-    return span(field, Rows(found.array[:, len(others) :], found.error), max(len(found.array) - idle, 0))
+def _solutions(point: Point, left: Frame, right: Frame, basis: tuple[Array, Array], idle: int = 0) -> Rows:
+    """The directions of G_1 that equal some ``A M[y] - M[y] A`` between the frames, for A in the span of ``basis``."""
+    layout = point.layout
+    parts = (_independent_candidates if layout.independent else _general_candidates)(point, left, right, basis)
+    require_room(sum(map(len, parts)), parts[0].shape[1])
+    candidates = np.concatenate(parts)
+    rows, rest = candidates[:, : len(layout.support)], candidates[:, len(layout.support) :]
+    sums = product(point.field, rows[:, layout.places], point.field.array(layout.row_indicators.T))
+    noise = point.rounding if left is right is point.whole else point.noise
+    return _on_support(point, rows, Rows(np.concatenate([rest, sums], axis=1), noise), idle)
 
 
 def _emission_classes(point: Point) -> np.ndarray | None:
@@ -160,19 +194,24 @@ def _within_classes(point: Point, classes: np.ndarray, fixed: bool) -> Rows:
     rows = np.concatenate(
         [moved.reshape(len(column), -1), field.zeros((len(column), layout.letters * layout.states))], 1
     )
-    conditions = [rows[:, ~layout.support]] + ([point.system.start[column][:, None] * after] if fixed else [])
-    return _on_support(point, rows, np.concatenate(conditions, axis=1))
+    held = point.system.start[column][:, None] * after if fixed else rows[:, :0]
+    return _on_support(point, rows, Rows(held, point.rounding), 0 if field.exact else _idle(point, fixed))
 
 
-def _on_support(point: Point, rows: Array, conditions: Array) -> Rows:
-    """The span of the combinations of rows over all entries that meet the conditions."""
-    field, conditions = point.field, conditions[:, np.asarray(conditions != 0, dtype=bool).any(axis=0)]
-    kept = combinations(field, Rows(rows[:, point.layout.places], point.rounding), Rows(conditions, point.rounding))
-    dimension = len(kept.array)
-    if not field.exact and len(point.kernel):
-        # Some A commute with the model. Count them on a matrix that is linear in the entries, whose error is known.
-        dimension -= len(rows) - rank(field, Rows(np.concatenate([rows, conditions], axis=1), point.rounding))
-    return span(field, kept, dimension)
+def _on_support(point: Point, rows: Array, conditions: Rows, idle: int) -> Rows:
+    """The combinations of rows over all entries that keep the zeros and meet the conditions; ``idle`` are zero."""
+    field, layout = point.field, point.layout
+    every = np.concatenate([rows[:, ~layout.support], conditions.array], axis=1)
+    every = every[:, field.nonzero(every).any(axis=0) if field.exact else every.any(axis=0)]
+    kept = combinations(field, Rows(rows[:, layout.places], conditions.error), Rows(every, conditions.error))
+    return span(field, kept, None if field.exact else max(len(kept.array) - idle, 0))
+
+
+def _idle(point: Point, fixed: bool) -> int:
+    """How many of the A commute with the model. Their rows lie in K."""
+    columns = factors(point, point.whole, point.whole, fixed)[0]
+    hidden = commutators(point, point.whole, point.whole, columns, point.kernel)
+    return len(hidden) - rank(point.field, Rows(hidden, point.noise))
 
 
 @_once
@@ -180,19 +219,15 @@ def similarities(point: Point, fixed: bool) -> Rows:
     """N_2, or with a ``fixed`` start N_2,P. For an HMM, Theorem 7.1 and Corollaries 2 and 3, cut to the support."""
     if point.layout.independent and (classes := _emission_classes(point)) is not None:
         return _within_classes(point, classes, fixed)
-    allowed = commutators(point, point.whole, point.whole, fixed)
-    if point.layout.independent:
-        return _solutions(point, point.whole, point.whole, allowed, point.rounding)
-    return _on_support(point, allowed.array, allowed.array[:, ~point.layout.support])
+    whole = point.whole, point.whole
+    return _solutions(point, *whole, factors(point, *whole, fixed), 0 if point.field.exact else _idle(point, fixed))
 
 
 def similarity_dimension(point: Point, fixed: bool) -> int | None:
-    """With full support every A counts, except those that commute with the model, whose rows lie in K."""
+    """With full support, every A counts that does not commute with the model."""
     if point.layout.independent or not point.layout.full:
         return None
-    size, hidden = point.layout.states, commutators(point, point.whole, point.whole, fixed, point.kernel)
-    idle = len(hidden.array) - rank(point.field, Rows(hidden.array, point.noise))
-    return (size - fixed) * (size - 1) - idle
+    return (point.layout.states - fixed) * (point.layout.states - 1) - _idle(point, fixed)
 
 
 @_once
@@ -203,7 +238,7 @@ def unseen(point: Point, printed: bool) -> Rows:
         return unseen(point, False)
     if len(left.rows) == len(point.observable.rows) == point.layout.states:
         return Rows(point.field.zeros((0, point.layout.size)))
-    return _solutions(point, left, point.observable, None, point.noise)
+    return _solutions(point, left, point.observable, (point.whole.rows[:0],) * 2)
 
 
 def unseen_dimension(point: Point, printed: bool) -> int | None:
@@ -217,8 +252,8 @@ def invisible(point: Point) -> Rows:
     """The directions that move no word's probability: N_2 or N_2,P plus N_P, and only then cut to the model."""
     if point.minimal:
         return similarities(point, point.fixed)
-    allowed = commutators(point, point.reachable, point.observable, point.fixed)
-    return _solutions(point, point.reachable, point.observable, allowed, point.noise)
+    frames = point.reachable, point.observable
+    return _solutions(point, *frames, factors(point, *frames, point.fixed))
 
 
 def invisible_dimension(point: Point, printed: bool = False) -> int | None:

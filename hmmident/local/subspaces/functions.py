@@ -13,14 +13,13 @@ from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import RR
 from hmmident.algebra.rational import QQ
 from hmmident.errors import ModelError, quoted
+from hmmident.local.subspaces.layout import Layout
+from hmmident.local.subspaces.rows import require_room
 from hmmident.models.blocks import decimal_fractions
 from hmmident.models.entries import MAX_ENTRIES, is_listed, read
 from hmmident.models.model import public
 from hmmident.models.precision import significant_digits
 from hmmident.results import count, latex
-
-from hmmident.local.subspaces.layout import Layout
-from hmmident.local.subspaces.rows import require_room
 
 _ENTRY = re.compile(r"(\w+)\[([0-9:,]{1,60})\]")
 _LONGEST_EXACT_DECIMAL = 12
@@ -164,9 +163,9 @@ def _written(weight: Any) -> Any:
 def read_functions(layout: Layout, field: Field, items: Any, what: str, *, on_support: bool = False) -> Functions:
     """Users' functions, for a model over ``field``. Values at zero entries are ignored, or refused ``on_support``."""
     if isinstance(items, Functions):
-        if items.layout.shapes == layout.shapes and (items.layout.support == layout.support).all():
-            if items.field in (QQ, RR, field):
-                return Functions(layout, items.field, items.starts, items.coordinates, items.weights)
+        same = items.layout.shapes == layout.shapes and (items.layout.support == layout.support).all()
+        if same and items.field in (QQ, RR, field):
+            return Functions(layout, items.field, items.starts, items.coordinates, items.weights)
         items = items.to_list()
     if not is_listed(items):
         raise ModelError(f"The {what} must be a list.")

@@ -109,7 +109,7 @@ def combinations(field: Field, rows: Rows, conditions: Rows) -> Rows:
 def new_rows(field: Field, basis: Rows, rows: Rows) -> np.ndarray:
     """The indices of the ``rows`` that are independent of a ``span`` and of the rows before them."""
     if field.exact:
-        both = np.concatenate([basis.array, rows.array])
+        both: Array = np.concatenate([basis.array, rows.array])
         # Rationals are eliminated fastest in one call, which gives pivot columns.
         chosen = field.rref(both.T)[1] if field is QQ and both.size else Echelon(field, both.shape[1]).extend(both)
         return chosen[chosen >= len(basis.array)] - len(basis.array)
@@ -131,7 +131,7 @@ def new_rows(field: Field, basis: Rows, rows: Rows) -> np.ndarray:
     return np.array(kept, dtype=int)
 
 
-def pivots(field: Field, rows: Array, dimension: int, preference: np.ndarray) -> np.ndarray:
+def pivots(field: Field, rows: Array, dimension: int, preference: Array) -> np.ndarray:
     """Columns that are a basis for ``rows``, whose rank is ``dimension``.
 
     Columns of greater ``preference``, a weight in (0, 1], are taken first, unless that is ill-conditioned.

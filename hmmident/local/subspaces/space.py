@@ -8,7 +8,6 @@ import numpy as np
 
 from hmmident.algebra.fields import Array
 from hmmident.errors import ModelError, UndecidedError
-
 from hmmident.local.subspaces import equations
 from hmmident.local.subspaces.functions import Functions, read_functions
 from hmmident.local.subspaces.rows import Rows, TooLargeError, new_rows, pivots, span
@@ -58,12 +57,12 @@ class Subspace:
     def _dimension(self) -> int:
         tangent = self.tangent
         dimension = tangent.measure(self.dimension_at)
-        if dimension and tangent.own in self._rows and tangent.has_faint_entries:
-            if dimension != self.dimension_at(next(tangent.generic_points())):
-                raise UndecidedError(
-                    "Some entries are so small that rounding hides their effect on a dimension. Set them to zero, "
-                    "or build the model with exact=True."
-                )
+        at_risk = dimension and tangent.own in self._rows and tangent.has_faint_entries
+        if at_risk and dimension != self.dimension_at(next(tangent.generic_points())):
+            raise UndecidedError(
+                "Some entries are so small that rounding hides their effect on a dimension. Set them to zero, "
+                "or build the model with exact=True."
+            )
         return dimension
 
     @cached_property

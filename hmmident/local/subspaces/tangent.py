@@ -15,12 +15,11 @@ from hmmident.algebra.modular import Modular
 from hmmident.algebra.rational import QQ
 from hmmident.equivalence.spaces import spaces
 from hmmident.errors import ModelError, UndecidedError
+from hmmident.local.subspaces.layout import Layout
+from hmmident.local.subspaces.rows import Rows, rank, span
 from hmmident.models.hmm import Homogeneous
 from hmmident.models.precision import Precision
 from hmmident.models.system import System
-
-from hmmident.local.subspaces.layout import Layout
-from hmmident.local.subspaces.rows import Rows, rank, span
 
 _Value = TypeVar("_Value", bound=Hashable)
 
@@ -85,11 +84,14 @@ class Point:
         modular = isinstance(self.field, Modular)
         return self.frame(self.system.observable().complete().echelon.rref()[0] if modular else self.spaces.observable)
 
+    def complement(self, frame: Frame) -> Array:
+        """The rows that annihilate a frame's."""
+        rest = self.whole.rows - frame.dual.T @ frame.rows
+        return span(self.field, Rows(rest.T), self.layout.states - len(frame.rows)).array
+
     @cached_property
     def kernel(self) -> Array:
-        """K: the rows that annihilate O."""
-        rest = self.whole.rows - self.observable.dual.T @ self.observable.rows
-        return span(self.field, Rows(rest.T), self.layout.states - len(self.observable.rows)).array
+        return self.complement(self.observable)
 
     @cached_property
     def printed(self) -> Frame:

@@ -14,6 +14,9 @@ from tests import planted
 from tests.word_jacobian import Oracle, assert_is_basis, flat, small_models
 
 MODELS = [m for m in small_models(3, 36) + small_models(4, 8, largest=4, letters=2) if is_irreducible(m.pattern)]
+# From a fixed start, a change that no word reaches can still be seen through the normalization that follows it.
+UNREACHED = planted.stochastic([[1, 1, 2, 1, 3, 2], [2, 1, 4, 1, 5, 2], [2, 3, 4, 3, 1, 6]])
+MODELS.append(hi.IndexedHMM(UNREACHED.reshape(3, 2, 3).swapaxes(0, 1), ["1/3", 0, "2/3"]))
 CHANNEL = hi.HMM([[0.9, 0.1], [0.3, 0.7]], [[1, 0], [0.5, 0.5]], states=["good", "bad"], symbols=["ok", "error"])
 
 
