@@ -107,8 +107,9 @@ class Expression:
             if isinstance(argument, Expression) and (inner := argument.gradient()):
                 outer = self._partial(index)
                 for key, derivative in inner.items():
-                    terms.setdefault(key, []).append(outer * derivative)
-        return {key: total(parts) for key, parts in terms.items()}
+                    term = derivative if outer is ONE else outer if derivative is ONE else outer * derivative
+                    terms.setdefault(key, []).append(term)
+        return {key: total(parts) if parts[1:] else parts[0] for key, parts in terms.items()}
 
     def _partial(self, index: int) -> "Expression":
         first = self.arguments[0]

@@ -120,7 +120,7 @@ class Block:
         if self.numbers is self._decimals or self.kind not in ROW_TOTALS:
             return self._decimals
         rows = as_rows(self._decimals).copy()
-        plain = np.flatnonzero(~np.isin(self.rows, list(self.expressions)).any(axis=1))
+        plain = np.flatnonzero(~np.isin(self.rows, [*self.written, *self.stars]).any(axis=1))
         if self.kind == "rates":
             rows[plain, plain] = rows[plain, plain] - rows[plain].sum(axis=1)
         else:
