@@ -136,4 +136,4 @@ def test_functions_with_hidden_identities_are_not_told_apart():
     assert hi.compare(single(["exp(-a)*exp(-b)", "*"]), single(["exp(-a-b)", "*"]))
     assert not hi.compare(single(["exp(-a)*exp(-b)", "*"]), single(["exp(-a*b)", "*"]))
     found = hi.compare(single(law("poisson", rate="a")), single(law("poisson", rate="2*a")))
-    assert not found and found.verify() and found.values["a"] > 0 and list(found.conditions) == [sympy.Symbol("a")]
+    assert not found and found.verify() and found.values["a"] > 0 and list(found.conditions) == [1]
