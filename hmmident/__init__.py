@@ -1,9 +1,49 @@
 """Equivalence, minimization and identifiability of hidden Markov models."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hmmident.errors import HmmidentError, InfeasibleError, ModelError, UndecidedError
+
+if TYPE_CHECKING:
+    from hmmident import (
+        builders as builders,
+        em as em,
+        geometry as geometry,
+        io as io,
+        mixtures as mixtures,
+        plot as plot,
+        testing as testing,
+    )
+    from hmmident.em.estimation import fit as fit
+    from hmmident.equivalence.align import align as align
+    from hmmident.equivalence.comparing.compare import compare as compare
+    from hmmident.equivalence.conditions import conditions as conditions
+    from hmmident.equivalence.independent import independent_type as independent_type
+    from hmmident.equivalence.minimizing.minimize import minimize as minimize
+    from hmmident.equivalence.minimizing.structure import structure as structure
+    from hmmident.equivalence.symmetries.group import symmetries as symmetries
+    from hmmident.io import convert as convert
+    from hmmident.loading import load as load
+    from hmmident.local.batch import batch as batch
+    from hmmident.local.combinations import combinations as combinations
+    from hmmident.local.divergence import (
+        divergence_rate as divergence_rate,
+        entropy_rate as entropy_rate,
+        marginal_divergence as marginal_divergence,
+    )
+    from hmmident.local.families import exponential_family as exponential_family
+    from hmmident.local.identifiability import identifiability as identifiability
+    from hmmident.local.information import information as information
+    from hmmident.local.locus import singular_locus as singular_locus
+    from hmmident.local.subspaces import subspaces as subspaces
+    from hmmident.models import (
+        HMM as HMM,
+        Cohorts as Cohorts,
+        IndexedHMM as IndexedHMM,
+        Model as Model,
+        TimeVaryingHMM as TimeVaryingHMM,
+    )
 
 __version__ = "0.1.0"
 

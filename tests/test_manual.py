@@ -62,6 +62,11 @@ def test_links_lead_somewhere():
     assert links and not [(page.name, link) for page, link in links if not (page.parent / link).exists()]
 
 
-def test_the_reference_lists_every_public_name():
-    reference = (ROOT / "docs/reference.md").read_text("utf-8")
-    assert not [name for name in hmmident.__all__ if getattr(hmmident, name) and f"`{name}" not in reference]
+def test_the_reference_is_up_to_date():
+    written = runpy.run_path(str(ROOT / "docs/make_reference.py"))["page"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == written, "run python docs/make_reference.py"
+
+
+def test_type_checkers_see_every_public_name():
+    source = Path(hmmident.__file__).read_text("utf-8")
+    assert set(re.findall(r"(\w+) as \1", source)) == set(hmmident._HOMES)
