@@ -151,6 +151,14 @@ class Design:
             design.__dict__.pop("values", None)
         return design
 
+    @cached_property
+    def with_other_zeros(self) -> "Design | None":
+        """For a model of numbers with zeros: the design that counts them the other way."""
+        if self.source.parameters:
+            return None
+        other = Design(self.source, self.known_initial, "estimated" if self.zeros == "structural" else "structural")
+        return None if len(other.names) == len(self.names) else other
+
     def function(self, source: object) -> Expression:
         """A user's function of the parameters, in which any entry may also be named, like ``transition[0,1]``."""
         try:

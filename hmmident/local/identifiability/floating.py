@@ -79,7 +79,8 @@ class _Experiment:
             # Values that grow can pass true ones and hide them, so zeros need a gap above them. A single one does not,
             # if the rounding is so fine that no model comes that close to a redundant one by chance.
             fine = max(self.rounded.precision) < _FINE
-            most = next((k for k in range(upper - zeros, upper) if gaps[k] > CLEAR_GAP), upper - (zeros > 0 and fine))
+            wide = CLEAR_GAP if fine or least == upper - zeros else CLEAR_GAP**2
+            most = next((k for k in range(upper - zeros, upper) if gaps[k] > wide), upper - (zeros > 0 and fine))
             least -= bool(least and least == most < upper and gaps[least] <= CLEAR_GAP)
         return _Spectrum(least, most, float(gaps[least]), values, vectors, floor, noise, nearby)
 

@@ -164,7 +164,7 @@ def is_nearly_redundant(design: Design, rank: int | None, rng: np.random.Generat
         upper = replace(system, matrices=raised(system.matrices), emission=raised(system.emission))
         if rank == len(design.names) and lumping(system, upper).max() + 1 < chain.size and (system.matrices > 0).all():
             return True
-    if len(design.names) > _LARGE:
+    if max(len(design.names), 10 * sum(member.size for member in design.source.cohorts)) > _LARGE:
         return False
     finding = find(Design(rounded, design.known_initial, design.zeros), rng)[0]
     return finding.rank is not None and finding.rank < rank

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from hmmident.errors import ModelError
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.methods import find
 from hmmident.local.identifiability.theory import REGULAR, only_chain
-from hmmident.results import Block, count, listing
+from hmmident.results import Block, Formula, count, listing
 
 if TYPE_CHECKING:
     from hmmident.local.identifiability.result import Identifiability, LongRun
@@ -21,6 +22,7 @@ _SMALL = 300
 
 _MOST_COMBINED = 60
 _SECONDS_FOR_COMBINATIONS = 2.0
+_LINE = 100
 
 
 def report(result: "Identifiability", design: Design) -> Iterator[Block]:
@@ -34,7 +36,7 @@ def report(result: "Identifiability", design: Design) -> Iterator[Block]:
     yield from result.notes
 
 
-def _is_small(result: "Identifiability", design: Design) -> bool:
+def is_small(result: "Identifiability", design: Design) -> bool:
     return len(result.parameters) <= _SMALL and sum(chain.size for chain in design.source.cohorts) <= 40
 
 
@@ -70,16 +72,22 @@ def _faults(result: "Identifiability", design: Design) -> Iterator[Block]:
     if others:
         yield f"Can be learnt: {listing(others)}."
     if result.singular is False and result.rank and len(moved) <= _MOST_COMBINED and len(result.parameters) <= _SMALL:
-        from hmmident.equivalence.parametrized.cases import formula
-
-        found = result.__dict__.get("combinations")
-        found = result.find_combinations(_SECONDS_FOR_COMBINATIONS) if found is None else found
-        if joint := list(found.combined):
-            yield "These combinations can be learnt" + (":" if found.complete else ", and there are more:")
-            yield from map(formula, joint[:12])
-            yield from [f"  and {len(joint) - 12:,} more, in .combinations"] * (len(joint) > 12)
+        yield from _combinations(result)
     if result.singular is False and len(result.parameters) <= 4 * _SMALL and (fixed := result.parameters_to_fix):
         yield f"Fixing {listing(fixed)} makes the rest identifiable."
+
+
+def _combinations(result: "Identifiability") -> Iterator[Block]:
+    """The estimable combinations that fit on a line."""
+    known = result.__dict__.get("combinations")
+    found = result.find_combinations(_SECONDS_FOR_COMBINATIONS) if known is None else known
+    readable = (item for item in found.combined if item.count_ops() < _LINE and len(str(item)) < _LINE)
+    shown = list(islice(readable, 8))
+    if shown:
+        yield "These combinations can be learnt:"
+        yield from map(Formula, shown)
+    if len(shown) < len(found.combined) or not found.complete:
+        yield f"For {'the other' if shown else 'the'} combinations that can be learnt, see .combinations."
 
 
 def _singularity(result: "Identifiability", design: Design) -> Iterator[Block]:
@@ -101,7 +109,7 @@ def _uniqueness(result: "Identifiability", design: Design) -> Iterator[Block]:
 
 
 def _length(result: "Identifiability", design: Design) -> Iterator[Block]:
-    if not result.rank or not _is_small(result, design) or any(c.time_varying for c in design.source.cohorts):
+    if not result.rank or not is_small(result, design) or any(c.time_varying for c in design.source.cohorts):
         return
     chain = only_chain(design)
     if not result.identifiable and chain and chain.length:
@@ -113,7 +121,8 @@ def _length(result: "Identifiability", design: Design) -> Iterator[Block]:
         if unlimited.least > result.rank:
             yield f"Sequences longer than {chain.length:,} would raise the rank to {unlimited.least:,}."
             return
-    if length := result.shortest_length:
+    costly = result.arithmetic == "floating" and result.singular and len(result.parameters) > _MOST_COMBINED
+    if not costly and (length := result.shortest_length):
         yield f"Sequences of {count(length, 'observation')} reach this rank{'; shorter ones do not' * (length > 1)}."
 
 
@@ -121,7 +130,7 @@ def _one_sequence(result: "Identifiability", design: Design) -> Iterator[Block]:
     chain = only_chain(design)
     if not chain or chain.stationary or chain.length or not result.rank:
         return
-    if not _is_small(result, design) and not (result.unique and is_irreducible(chain.at().pattern)):
+    if not is_small(result, design) and not (result.unique and is_irreducible(chain.at().pattern)):
         yield "The start, and any transient states, can be learnt only from many sequences: see .one_sequence."
         return
     runs = result.one_sequence or ()
@@ -147,15 +156,18 @@ def _share(run: "LongRun", result: "Identifiability") -> str:
     return f"rank {run.rank:,}" + (f", and loses {listing(lost, 6)}" if lost else "")
 
 
+def can_count_both_ways(result: "Identifiability", design: Design) -> bool:
+    """Whether the rank with zeros counted the other way comes cheaply."""
+    other = design.with_other_zeros
+    return other is not None and (result.unique or len(other.names) <= 2 * _SMALL)
+
+
 def _zeros(result: "Identifiability", design: Design) -> Iterator[Block]:
-    if design.source.parameters:
+    if design.with_other_zeros is None:
         return
-    taken, otherwise = ("structural", "estimated") if design.zeros == "structural" else ("estimated", "structural")
-    size = len(Design(design.source, design.known_initial, otherwise).names)
-    if size != len(result.parameters) and size > 2 * _SMALL and not result.unique:
+    taken, otherwise, size = design.zeros, design.with_other_zeros.zeros, len(design.with_other_zeros.names)
+    if not can_count_both_ways(result, design) or (other := result.other_zeros) is None:
         yield f"Zeros are taken as {taken}. Taken as {otherwise}, there are {size:,} parameters: see .other_zeros."
-        return
-    if (other := result.other_zeros) is None:
         return
     counted = "" if other.generic_rank is None else f", and the count for AIC is {other.generic_rank:,}"
     rank = "undecided" if other.rank is None else f"{other.rank:,}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from hmmident.algebra.chains import closed_classes, reachable
 from hmmident.errors import ModelError, UndecidedError
-from hmmident.local.identifiability import exact, lengths, verification
+from hmmident.local.identifiability import exact, lengths, report, verification
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.directions import invisible_directions, parameters_to_fix, with_evidence
 from hmmident.local.identifiability.finding import Finding
@@ -18,9 +18,6 @@ from hmmident.local.identifiability.methods import find, in_the_long_run, is_nea
 from hmmident.local.identifiability.theory import only_chain
 from hmmident.models import Model
 from hmmident.results import Block, Result, decided, plain, result
-
-_MOST_EXPORTED = 200
-"""Parameters up to which ``to_dict`` includes the answers that are computed on demand."""
 
 
 class LongRun(NamedTuple):
@@ -193,13 +190,8 @@ class Identifiability(Result):
     @cached_property
     def other_zeros(self) -> "Identifiability | None":
         """For a model of numbers with zeros: the answer with them counted the other way, estimated or structural."""
-        design = self._design
-        if design.source.parameters:
-            return None
-        other = Design(
-            design.source, design.known_initial, "estimated" if design.zeros == "structural" else "structural"
-        )
-        return None if len(other.names) == len(design.names) else analyse(other, self._rng())
+        other = self._design.with_other_zeros
+        return None if other is None else analyse(other, self._rng())
 
     @cached_property
     def nearly_redundant(self) -> bool:
@@ -220,18 +212,17 @@ class Identifiability(Result):
         return rows is not None and verification.verify(self._design, self.rank, values, rows, error, self._rng())
 
     def report(self) -> Iterable[Block]:
-        from hmmident.local.identifiability.report import report
-
-        return report(self, self._design)
+        return report.report(self, self._design)
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain data. For a small model it includes the answers that are computed on demand."""
         data = super().to_dict()
-        if len(self.parameters) <= _MOST_EXPORTED:
-            runs, other = self.one_sequence, self.other_zeros
-            data |= plain({"parameters_to_fix": self.parameters_to_fix, "shortest_length": self.shortest_length})
-            data["nearly_redundant"] = self.nearly_redundant
-            data["one_sequence"] = runs and [plain(run._asdict()) for run in runs]
-            data["other_zeros"] = None if other is None else Result.to_dict(other)
+        if report.is_small(self, self._design):
+            for name in ("parameters_to_fix", "shortest_length", "nearly_redundant"):
+                data[name] = plain(getattr(self, name))
+            data["one_sequence"] = self.one_sequence and [plain(run._asdict()) for run in self.one_sequence]
+        if report.can_count_both_ways(self, self._design) and (other := self.other_zeros) is not None:
+            data["other_zeros"] = Result.to_dict(other)
         return data
 
     def __getstate__(self) -> dict[str, Any]:

@@ -25,6 +25,11 @@ def test_the_report_gives_the_verdict_the_names_and_the_remedies():
     assert json.loads(json.dumps(result.to_dict()))["unidentifiable"] == ["psi", "p"]
 
 
+def test_combinations_are_offered_on_the_result():
+    result = hi.identifiability(OCCUPANCY)
+    assert list(map(str, result.combinations)) == ["p*psi"] and "psi" in str(result.reparametrization())
+
+
 def test_the_entry_that_completes_a_row_is_named_too():
     result = hi.identifiability(hi.HMM([[0.9, 0.1], [0.3, 0.7]], [[0.2, 0.8], [0.2, 0.8]]))
     assert "transition[0,1]" in set(result.unidentifiable) - set(result.parameters)
@@ -59,6 +64,12 @@ def test_a_redundant_model_within_the_rounding_of_decimals_is_mentioned(second, 
     result = hi.identifiability(hi.HMM([[0.912, 0.088], [0.301, 0.699]], [[0.333, 0.667], second]))
     assert result.identifiable and result.arithmetic == "exact"
     assert result.nearly_redundant == near == ("within their rounding" in str(result))
+
+
+def test_a_large_sparse_model_is_reported_without_its_costly_extras():
+    ring = (np.eye(90) + np.roll(np.eye(90), 1, axis=1)) / 2
+    result = hi.identifiability(hi.HMM(ring, np.eye(89, dtype=int)[[0, *range(89)]]))
+    assert "see .other_zeros" in str(result) and "other_zeros" not in result.to_dict()
 
 
 def test_rescaled_rows_are_reported():
