@@ -72,14 +72,26 @@ def _require_no_ties(model: Homogeneous) -> None:
         )
 
 
+def _favoured(block: Block) -> np.ndarray:
+    """Staying, and a symbol of the state's own: making those likely keeps a point far from singular."""
+    favoured, states = np.zeros(block.shape, dtype=np.int64), np.arange(block.shape[-2] if block.shape[1:] else 0)
+    if block.name == "joint":
+        favoured[states % block.shape[0], states, states] = 1
+    elif len(states):
+        favoured[states, states % block.shape[1]] = 1
+    return as_rows(favoured)
+
+
 def _simple_point(model: Homogeneous, largest: int, rng: np.random.Generator) -> Homogeneous:
-    """A model with the same zeros whose rows are proportional to whole numbers up to ``largest``."""
+    """A model with the same zeros whose rows are proportional to small whole numbers."""
 
     def fill(block: Block) -> Block:
         if block.is_numeric:
             return block.with_numbers(block.rational)
-        weights = QQ.array(as_rows(block.support) * rng.integers(1, largest + 1, as_rows(block.support).shape))
-        return block.with_numbers(from_rows(weights / weights.sum(axis=1)[:, None], block.shape))
+        support = as_rows(block.support)
+        weights = rng.integers(1, largest + 1, support.shape) + _favoured(block) * largest * support.shape[1] // 2
+        rows = QQ.array(support * weights)
+        return block.with_numbers(from_rows(rows / rows.sum(axis=1)[:, None], block.shape))
 
     return model.map_blocks(fill, exact=True, _values={}, _bounds={})
 
@@ -88,7 +100,7 @@ def _regular_point(model: Homogeneous, rng: Any) -> Subspace:
     """The simplest of a fixed series of points at which as many directions are visible as anywhere."""
     series = np.random.default_rng(0)
     for attempt in range(40):
-        point = _simple_point(model, model.size + (3 << attempt // 2), series)
+        point = _simple_point(model, model.size + (1 << attempt // 2), series)
         tangent = tangent_space(point, rng)
         # Without zeros a regular point is minimal, which is cheaper to test than a singular point is to analyse.
         if tangent.layout.full and tangent.layout.letters > 1 and not next(tangent.points()).minimal:

@@ -21,7 +21,7 @@ from hmmident.local.subspaces.tangent import checked_model
 from hmmident.models.hmm import Homogeneous
 from hmmident.models.precision import Precision
 from hmmident.models.reading import from_dict
-from hmmident.models.writing import block_entries, to_text
+from hmmident.models.writing import to_text
 from hmmident.results import Block, Result, Table, count, listing, result
 
 if TYPE_CHECKING:
@@ -180,7 +180,8 @@ class ExponentialFamily(Result):
             yield "The mean of a generator [symbol ...] is that symbol's frequency, which can be counted in the data."
         if len(layout.support) <= _BASE_ENTRIES_SHOWN:
             yield "At theta = 0 the model is:"
-            yield Table((), [(block.name, _compact(block_entries(block, True))) for block in self.base.blocks])
+            written = self.base.to_dict()
+            yield Table((), [(block.name, _compact(written[block.name])) for block in self.base.blocks])
         yield from self._warnings()
         start = "The start is stationary" if self.base.stationary else "The start is held fixed"
         yield f"{start}. Arithmetic: {self._invisible.tangent.arithmetic}."

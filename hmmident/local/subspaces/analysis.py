@@ -117,7 +117,7 @@ class Subspaces(Result):
 
         def evaluate(space: Subspace, past: int | None) -> tuple[dict[str, bool | None], int | None]:
             least = None if past is None or found.kernel_length is None else found.kernel_length + past + 1
-            values = [_lies_in(space, member), evidence.invisible]
+            values = [space.holds(member), evidence.invisible]
             for size in (least, least and max(least, length or 0)):
                 # Words of one length give the probabilities of all shorter ones.
                 moved = evidence.word
@@ -135,7 +135,7 @@ class Subspaces(Result):
             yield f"Of {count(total, 'direction')} at this model, {hidden:,} cannot be seen, with {start}."
             yield f"The local dimension is {total - hidden:,}."
         else:
-            yield f"The number of invisible directions is {hidden}. {_reason(self.indistinguishable)}"
+            yield f"The invisible directions could not be counted. {_reason(self.indistinguishable)}"
         meanings = {
             "G": "functions on the non-zero entries",
             "G1": "directions that keep the rows' sums",
@@ -153,13 +153,6 @@ class Subspaces(Result):
         if self.differs_from_printed:
             yield "The subspaces as the paper prints them miss invisible directions here."
         yield f"Arithmetic: {self.arithmetic}."
-
-
-def _lies_in(space: Subspace, member: Functions) -> bool | None:
-    try:
-        return not len(space.independent(member, "m"))
-    except UndecidedError:
-        return None
 
 
 def _reason(space: Subspace) -> str:

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +13,9 @@ from hmmident.algebra import linear
 from hmmident.algebra.chains import is_irreducible
 from hmmident.algebra.fields import Array
 from hmmident.algebra.floating import CLEAR_GAP
-from hmmident.errors import ModelError, UndecidedError
+from hmmident.algebra.modular import Modular
+from hmmident.algebra.rational import QQ
+from hmmident.errors import ModelError
 from hmmident.geometry.arrays import log
 from hmmident.geometry.perron import perron
 from hmmident.local.subspaces import equations
@@ -20,7 +24,7 @@ from hmmident.local.subspaces.space import Subspace
 from hmmident.local.subspaces.tangent import Point
 from hmmident.models.model import public
 from hmmident.models.system import System
-from hmmident.results import Block, Result, decided, result
+from hmmident.results import Block, Result, decided, result, shown
 
 
 def representative(point: Point, direction: Array) -> Array:
@@ -146,7 +150,7 @@ class Certificate(Result):
             for letter in evidence:
                 row, slope = row @ system.joint[letter], slope @ system.joint[letter] + row @ change[letter]
             return bool(np.any(slope @ system.final != 0))
-        rest = change - (evidence @ system.joint - system.joint @ evidence)
+        rest = _remainder(point, change, evidence)
         hidden = (point.reachable.rows @ rest) @ point.observable.rows.T
         held = not point.fixed or vanishes(system.start @ evidence)
         return held and vanishes(evidence @ system.final) and vanishes(hidden)
@@ -158,7 +162,7 @@ class Certificate(Result):
             yield "The direction is invisible: it moves no word's probability to first order."
             yield "It is A M[y] - M[y] A + C[y]: a change of the states' basis, and a part C that no word reaches."
         else:
-            slope = f"{self.slope:.6g}" if isinstance(self.slope, float) else self.slope
+            slope = shown(self.slope)
             yield f"The direction is visible: the probability of the word {self.word} has the derivative {slope}."
 
 
@@ -177,31 +181,40 @@ def read_change(space: Subspace, function: Functions, representation: str) -> tu
     return point, direction
 
 
+def _remainder(point: Point, change: Array, similarity: Array) -> Array:
+    """The part C."""
+    return change - (similarity @ point.system.joint - point.system.joint @ similarity)
+
+
+def _exact_evidence(point: Point, change: Array, rng: np.random.Generator) -> tuple[Array, list[int] | None]:
+    """The part A of an invisible change, or a shortest word that the change moves."""
+    slopes = derivative_system(point, change)
+    if point.field is QQ:
+        # A derivative that is not zero modulo a prime is not zero, and is found without large fractions.
+        with suppress(ZeroDivisionError):
+            if word := _shortest_word(slopes.to(Modular.random(rng))):
+                return None, word
+    similarity = _exact_similarity(point, change)
+    seen = (point.reachable.rows @ _remainder(point, change, similarity)) @ point.observable.rows.T
+    return (None, _shortest_word(slopes)) if point.field.nonzero(seen).any() else (similarity, None)
+
+
 def certify(invisible: Subspace, function: Functions, representation: str) -> Certificate:
     point, direction = read_change(invisible, function, representation)
-    field, system, change = point.field, point.system, point.joint_direction(direction)
-    shown = public(field, change)
+    field, change = point.field, point.joint_direction(direction)
+    answer = partial(Certificate, change=public(field, change), A=None, C=None, word=None, slope=None, _point=point)
     if field.exact:
-        similarity = _exact_similarity(point, change)
-        rest = change - (similarity @ system.joint - system.joint @ similarity)
-        verdict = not field.nonzero((point.reachable.rows @ rest) @ point.observable.rows.T).any()
-    else:
-        try:
-            verdict = not len(invisible.independent(Functions.from_rows(point.layout, field, direction[None]), "m"))
-        except UndecidedError:
-            return Certificate(None, shown, None, None, None, None, point, (change, None))
-        if verdict:
-            similarity = _nearest_similarity(point, change)
-            rest = change - (similarity @ system.joint - system.joint @ similarity)
-    if verdict:
-        return Certificate(
-            True, shown, public(field, similarity), public(field, rest), None, None, point, (change, similarity)
-        )
-    slopes = derivative_system(point, change)
-    if field.exact:
-        word = _shortest_word(slopes) or []
+        similarity, word = _exact_evidence(point, change, invisible.tangent.rng)
+    elif (hidden := invisible.holds(Functions.from_rows(point.layout, field, direction[None]))) is None:
+        return answer(None, _parts=(change, None))
+    elif hidden:
+        similarity, word = _nearest_similarity(point, change), None
     else:
         word = _clearest_word(derivative_system(point, change / np.abs(change).max()), point.noise)
+    if word is None:
+        rest = _remainder(point, change, similarity)
+        return answer(True, A=public(field, similarity), C=public(field, rest), _parts=(change, similarity))
+    slopes = derivative_system(point, change)
     slope = public(field, slopes.start[None] @ slopes.future(word)).tolist()[0]
     labels = tuple(point.layout.symbol_labels[letter] for letter in word)
-    return Certificate(False, shown, None, None, labels, slope, point, (change, word))
+    return answer(False, word=labels, slope=slope, _parts=(change, word))

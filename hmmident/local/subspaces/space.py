@@ -109,6 +109,13 @@ class Subspace:
         """
         return not len(self.independent(read_direction(self.tangent, function, representation), representation))
 
+    def holds(self, direction: Functions) -> bool | None:
+        """``contains`` for one direction that has been read, in the m-representation; ``None`` if that is unclear."""
+        try:
+            return not len(self.independent(direction, "m"))
+        except UndecidedError:
+            return None
+
     def __contains__(self, function: Any) -> bool:
         return self.contains(function)
 
