@@ -58,7 +58,8 @@ class Subspace:
         tangent = self.tangent
         dimension = tangent.measure(self.dimension_at)
         at_risk = dimension and tangent.own in self._rows and tangent.has_faint_entries
-        if at_risk and dimension != self.dimension_at(next(tangent.generic_points())):
+        witnesses = tangent.generic_points(), tangent.images()
+        if at_risk and all(dimension != self.dimension_at(next(points)) for points in witnesses):
             raise UndecidedError(
                 "Some entries are so small that rounding hides their effect on a dimension. Set them to zero, "
                 "or build the model with exact=True."

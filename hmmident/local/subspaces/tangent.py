@@ -169,12 +169,20 @@ class Tangent:
 
     @cached_property
     def has_faint_entries(self) -> bool:
-        """Whether some entry is too small for a floating-point rank to tell it from zero."""
-        return not self.model.exact and self.own.entries.min() < CLEAR_GAP * self.own.noise
+        """Whether a floating-point rank may lose an entry, or a product of entries that are known to many digits."""
+        if self.model.exact:
+            return False
+        # At a minimal point only a coincidence lowers a rank, so less is needed to doubt one.
+        factors = 1 if self.model.precision.absolute else 4 if self.own.minimal else 2
+        return self.own.entries.min() ** factors < CLEAR_GAP * self.own.noise
 
     def points(self) -> Iterator[Point]:
-        """The model itself, or as many images of it modulo random primes as are asked for."""
-        return iter([self.own]) if self.direct else self._drawn(self._images, self._image)
+        """The model itself, or its ``images``."""
+        return iter([self.own]) if self.direct else self.images()
+
+    def images(self) -> Iterator[Point]:
+        """The model modulo as many random primes as are asked for. Floats count as the decimals they print as."""
+        return self._drawn(self._images, self._image)
 
     def generic_points(self) -> Iterator[Point]:
         """Random models with the same zeros and the same start."""

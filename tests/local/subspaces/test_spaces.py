@@ -132,3 +132,11 @@ def test_result_prints_exports_and_pickles():
 def test_bad_functions_are_refused(function, message):
     with pytest.raises(hi.ModelError, match=message):
         hi.subspaces(COIN).N.contains(function)
+
+
+def test_products_of_rare_entries_are_not_taken_for_zeros():
+    rows = ["022212211212", "121011110212", "012000120211", "122211221211"]
+    weights = np.array([list(map(int, row)) for row in rows]) * np.tile([1, 10**7, 10**7, 10**7], 3)
+    model = hi.IndexedHMM(planted.stochastic(weights).reshape(4, 3, 4).swapaxes(0, 1), [0, "1/4", "1/4", "1/2"])
+    assert hi.subspaces(model).indistinguishable.dimension == 1
+    assert hi.subspaces(model.floating()).indistinguishable.dimension in (1, None)
