@@ -23,11 +23,9 @@ MAX_POLISHED = 2500
 MOST_STARTS = 200
 
 _EFFORT = 3e9
-"""Modelled nanoseconds that further starts may take while they find nothing better."""
+"""Modelled nanoseconds after which no more starts are begun. Up to 1,500 observations: longer data get half."""
 
 _FIRST_LAP = 15
-_SAME = 2e-3
-"""Log-likelihoods this close count as one maximum."""
 
 
 class Candidate(NamedTuple):
@@ -40,6 +38,7 @@ class Candidate(NamedTuple):
     collapsed: bool = False
     converged: bool = False
     luck: float = 0.0
+    evaluations: int = 0
 
     @property
     def merit(self) -> tuple[bool, float]:
@@ -55,8 +54,8 @@ def run_em(steps: BaumWelch, iterations: int, tolerance: float, start: Candidate
         return start
     point, found = run.point
     gain = float(np.ptp(run.history[-len(run.history) // 3 - 1 :]))
-    collapsed = steps.problem.is_collapsed(found)
-    return Candidate(point, found.value, gain, collapsed, run.converged, steps.problem.luck(found))
+    health = steps.problem.is_collapsed(found), run.converged, steps.problem.luck(found)
+    return Candidate(point, found.value, gain, *health, start.evaluations + run.evaluations)
 
 
 def run_ascent(steps: BaumWelch, iterations: int, tolerance: float, start: Candidate, watch: Any = None) -> Candidate:
@@ -64,16 +63,17 @@ def run_ascent(steps: BaumWelch, iterations: int, tolerance: float, start: Candi
     if len(start.point) > MAX_POLISHED:
         return run_em(steps, iterations, max(tolerance, 1e-13 * abs(start.value)), start, watch)
     with np.errstate(all="ignore"):
-        point, found, converged, taken = start.point, problem.evaluate(start.point), False, 0
-        if found is None:
+        if (found := problem.evaluate(start.point)) is None:
             return start
-        for point, found, converged in islice(ascent(problem, point, found, tolerance), iterations):  # noqa: B007, B020
-            taken += 1
+        point, converged, taken = start.point, False, 0
+        for taken, reached in enumerate(islice(ascent(problem, point, found, tolerance), iterations), 1):
+            point, found, converged = reached
             if taken % 8 == 0 and problem.is_collapsed(found):
                 break
             if watch:
                 watch(Candidate(point, found.value))
-    return Candidate(point, found.value, 0.0, problem.is_collapsed(found), converged, problem.luck(found))
+    health = problem.is_collapsed(found), converged, problem.luck(found)
+    return Candidate(point, found.value, 0.0, *health, start.evaluations + taken)
 
 
 class Search:
@@ -85,10 +85,15 @@ class Search:
         self.finished: list[Candidate] = []
         self.latest: Candidate | None = None
         likelihood, size = self.problem.likelihood, len(starts.anchor)
-        self._affordable = int(_EFFORT / ((likelihood.cost + self.problem.chart.cost + 10 * size**2) * (30 + size)))
-        self._least = max(4, min(int(1e5 / likelihood.positions) + 3, 60, 8 + 6 * size, self._affordable // 2))
-        self._patient = likelihood.positions < 6000
+        cost = likelihood.cost + self.problem.chart.cost + 20 * size**2
+        self._evaluations = _EFFORT / cost / (1 if likelihood.positions <= 1500 else 2)
+        self._least = max(
+            4, min(int(1e5 / likelihood.positions) + 3, 60, 8 + 6 * size, int(self._evaluations / (60 + 3 * size)))
+        )
+        self._patient = likelihood.positions < 2000
         """On small data a start may idle on a plateau and still win, and it costs little to let it."""
+        self._same = 2e-3 if self._patient else 0.5
+        """Log-likelihoods this close count as one maximum."""
 
     @property
     def best(self) -> Candidate | None:
@@ -102,7 +107,7 @@ class Search:
     def hits(self) -> int:
         """How many starts reached the best maximum."""
         best = self.best
-        return sum(best is not None and abs(c.value - best.value) < _SAME for c in self.finished)
+        return sum(best is not None and abs(c.value - best.value) < self._same for c in self.finished)
 
     def run(self, wanted: int | None, iterations: int) -> Candidate:
         if not len(self.starts.anchor):
@@ -128,33 +133,41 @@ class Search:
             return min((wanted or least) - done, least)
         sound, top = best.merit
         values = np.sort([c.merit[1] for c in self.finished if c.merit[0] and c.gain == 0])
-        rivals = int((np.diff(values[values > top - 12]) > _SAME).sum())
+        rivals = int((np.diff(values[values > top - 12]) > self._same).sum())
         if sound and self.hits >= 3 and done >= least * (1 + min(rivals, 8) + (self._patient and rivals > 0)):
             return 0
-        lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (sound, top - _SAME))
-        most = max(3 * least, min(self._affordable, 8 * least, MOST_STARTS) if sound else 0)
+        if sum(c.evaluations for c in self.finished) > self._evaluations and done >= (
+            least if self.hits > 1 else 2 * least
+        ):
+            return 0
+        lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (sound, top - self._same))
+        most = max(3 * least, min(8 * least, MOST_STARTS) if sound else 0)
         return 0 if lead > most or done >= 2 * most else max(4, least // 2)
 
     def _race(self, candidates: list[Candidate], iterations: int) -> None:
-        """Laps of em and then the ascent, each for the starts that could still win at their present pace."""
-        laps = [
-            (partial(run_em, self.steps, min(_FIRST_LAP, iterations), 1e-2), np.inf),
-            (partial(run_em, self.steps, min(3 * _FIRST_LAP, iterations), 1e-2), 25),
-            (partial(run_ascent, self.steps, min(200 + len(candidates[0].point), iterations), 1e-6), 8),
-        ]
-        for lap, margin in laps:
-            sound = [c.merit[1] for c in (*self.finished, *candidates) if not c.collapsed]
-            leader = max(sound, default=-np.inf)
-            running = [
-                k
-                for k, c in enumerate(candidates)
-                if margin == np.inf or (c.merit[0] and (self._patient or c.value + margin + 10 * c.gain >= leader))
-            ]
-            job = lap if self.executor else partial(lap, watch=self._watch)
-            for k, candidate in zip(running, each(job, [candidates[k] for k in running], self.executor), strict=True):
-                candidates[k] = candidate
-                self._watch(candidate)
+        """Two laps of em and one of the ascent, each for the starts that could still win at their present pace."""
+        self._lap(run_em, candidates, range(len(candidates)), min(_FIRST_LAP, iterations), 1e-2)
+        self._lap(run_em, candidates, self._hopeful(candidates, 25), min(3 * _FIRST_LAP, iterations), 1e-2)
+        running, iterations = self._hopeful(candidates, 8), min(200 + len(candidates[0].point), iterations)
+        if running and not self._patient:
+            # On long data only the leader is taken to the top. The others need just show whether they follow it.
+            leader, best = max(running, key=lambda k: candidates[k].merit), self.best
+            if best is None or candidates[leader].merit > best.merit:
+                self._lap(run_ascent, candidates, [leader], iterations, 1e-8)
+                running.remove(leader)
+        self._lap(run_ascent, candidates, running, iterations, 1e-6 if self._patient else 5e-3)
         self.finished += candidates
+
+    def _hopeful(self, candidates: list[Candidate], margin: float) -> list[int]:
+        leader = max((c.merit[1] for c in (*self.finished, *candidates) if not c.collapsed), default=-np.inf)
+        reach = np.inf if self._patient else margin
+        return [k for k, c in enumerate(candidates) if c.merit[0] and c.value + reach + 10 * c.gain >= leader]
+
+    def _lap(self, run: Callable[..., Candidate], candidates: list[Candidate], running: Any, *limits: float) -> None:
+        job = partial(run, self.steps, *limits, watch=None if self.executor else self._watch)
+        for k, candidate in zip(running, each(job, [candidates[k] for k in running], self.executor), strict=True):
+            candidates[k] = candidate
+            self._watch(candidate)
 
     def _watch(self, candidate: Candidate) -> None:
         if self.latest is None or candidate.merit > self.latest.merit:

@@ -65,7 +65,7 @@ def observed_curvature(
 
     with np.errstate(divide="ignore"):
         room = (domain.slacks(point)[~held, None] / np.abs(normals[~held] @ directions)).min(axis=0, initial=np.inf)
-    central = problem.likelihood.cost * len(room) < 1e9 or problem.observations < 1e4
+    central = problem.likelihood.cost * len(room) < 2e8 or problem.observations < 1e4
     residual, columns = slope(point, found), []
     for k, step in enumerate(np.minimum(_STEP if central else _STEP / 30, room / 30)):
         show(f"standard errors, {k} of {len(room)}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hmmident.equivalence.pairs import shared_alphabet
+from hmmident.equivalence.systems.linearize import shared_alphabet
 from hmmident.errors import ModelError, quoted
 from hmmident.io import convert
 from hmmident.local.divergence.sums import Estimate, Pair, bracketed, simulated, summed
@@ -140,7 +140,7 @@ def _pair(first: Chain, second: Chain, spacing: float) -> Pair:
         raise ModelError(f"One model emits ({one}) and the other ({other}), so they describe different data.")
     places = None
     if not first.has_laws:
-        own, others = shared_alphabet([first, second])[1]
+        own, others = map(np.array, shared_alphabet([first, second])[1])
         places = np.where(others < len(second.symbol_labels), others, -1)[own >= 0][: len(first.symbol_labels)]
     return Pair(Filters(first, spacing=spacing), Filters(second, spacing=spacing), places)
 
@@ -148,7 +148,7 @@ def _pair(first: Chain, second: Chain, spacing: float) -> Pair:
 def _total(pairs: list[Pair], length: Any, tolerance: float, rng: Any) -> tuple[Any, ...]:
     """The fields of the result, added over the cohorts."""
     length = None if length is None else whole_number("length", length, 1, MAX_LENGTH)
-    limits = ([length, pair.first.chain.length, pair.second and pair.second.chain.length] for pair in pairs)
+    limits = ([length, pair.first.chain.length, (pair.second or pair.first).chain.length] for pair in pairs)
     lengths = [min(filter(None, own), default=None) for own in limits]
     if any(lengths) and not all(lengths):
         raise ModelError("Give length: some cohorts have sequences of a fixed length, and others do not.")

@@ -151,7 +151,7 @@ def _at_zero(chart: Chart, entries: np.ndarray) -> np.ndarray:
 
 
 def _face(chart: Chart, entries: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
-    """Directions that keep the entries on the boundary there, each as long as changes its entries by their own scale."""
+    """Directions that keep the entries on the boundary there, each scaled to move its entries by their own size."""
     units = np.where(np.isin(chart.kinds, ("probabilities", "unit")), np.sqrt(np.abs(entries)), np.abs(entries))
     for law, _ in chart.leaves():
         if "mean" in law.parameters:
@@ -182,13 +182,14 @@ def _limits(chart: Chart, point: np.ndarray, lengths: list[int | None], rng: np.
 
     size, model = len(point), chart.model
     if isinstance(chart, FamilyChart):
-        rank = chart.rank if point.any() else size - len(chart.family.redundant)
-        return _Limits(rank, rank, (), None)
+        visible = chart.rank if point.any() else size - len(chart.family.redundant)
+        return _Limits(visible, visible, (), None)
     if any(own != chain.length for chain, own in zip(model.cohorts, lengths, strict=True)):
         chains = [shortened(chain, own or MAX_LENGTH) for chain, own in zip(model.cohorts, lengths, strict=True)]
         model = Cohorts(chains) if isinstance(model, Cohorts) else chains[0]
     found = identifiability(model, rng=rng)
-    rank, names, notes = found.rank, found.unidentifiable, ()
+    rank, names = found.rank, found.unidentifiable
+    notes: tuple[str, ...] = ()
     if not lengths[0] and found.one_sequence and not model.cohorts[0].stationary:
         _, rank, names = found.one_sequence[0]
         if lost := [key for key in names or () if key not in (found.unidentifiable or ())]:

@@ -163,7 +163,8 @@ class Information(Result):
         if possible:
             worst = max(possible, key=lambda key: errors[key] or 0)
             if self.samples:
-                yield f"With {self.samples:,.15g} {units}, the largest standard error is {errors[worst]:.2g}, of {worst}."
+                size = f"{self.samples:,.15g} {units}"
+                yield f"With {size}, the largest standard error is {errors[worst]:.2g}, of {worst}."
             subject = "it" if self.samples else f"{worst}, the least well determined,"
             yield f"A standard error of {self.precision:g} for {subject} needs about {spoken(possible[worst])} {units}."
         if self.impossible:
@@ -174,7 +175,8 @@ class Information(Result):
         yield from self._table(errors, needed)
         for direction in self.weakest[: 1 + (len(self.parameters) > 3)]:
             error = 1 / math.sqrt(max(direction.information, 1e-300) * (self.samples or 1))
-            yield f"A weak direction, with standard error {error:.2g}{'' if self.samples else ' from one ' + self.per}: {direction}."
+            source = "" if self.samples else f" from one {self.per}"
+            yield f"A weak direction, with standard error {error:.2g}{source}: {direction}."
         if self.simulated:
             yield (
                 f"The information is from {self.simulated:,} simulated observations. "

@@ -23,7 +23,7 @@ _SETTLED = 1e-5
 
 def joined(*roots: np.ndarray) -> np.ndarray:
     """The root of the sum, for stacks of roots too."""
-    return np.linalg.qr(np.concatenate(roots, axis=-2), mode="r")
+    return np.asarray(np.linalg.qr(np.concatenate(roots, axis=-2), mode="r"))
 
 
 def _scores(masses: np.ndarray, weights: np.ndarray | float) -> np.ndarray:

@@ -7,6 +7,9 @@ import numpy as np
 _ROUNDS = 6
 """Each at most doubles the length of a word. The rows of much longer products could underflow."""
 
+_WORD_FLOATS = 1 << 20
+"""The most entries of all the words' matrices. More would not stay in the cache, and save nothing."""
+
 _SHORT = 64
 _WORTH_COMPRESSING = 1000
 
@@ -21,7 +24,9 @@ class Coded(NamedTuple):
     def occurrences(self, letters: int) -> np.ndarray:
         """The weighted number of uses of each letter."""
         if (self.weights == self.weights[0]).all():
-            return self.weights[0] * np.bincount(self.codes, minlength=letters)
+            # In pieces, as bincount makes a copy in 64 bits.
+            pieces = np.array_split(self.codes, 1 + len(self.codes) // max(1 << 20, letters))
+            return self.weights[0] * np.sum([np.bincount(piece, minlength=letters) for piece in pieces], axis=0)
         return np.bincount(self.codes, np.repeat(self.weights, self.lengths), letters)
 
 
@@ -70,22 +75,25 @@ def with_words(data: Coded, letters: int, states: int) -> tuple[Coded, np.ndarra
     for _ in range(_ROUNDS):
         if len(data.codes) < _WORTH_COMPRESSING or 4 * letters > len(data.codes):
             break
-        data, merged = _merged(data, letters, max(8, 2 * states))
-        if not len(merged):
-            break
+        before, room = len(data.codes), _WORD_FLOATS // states**2 - sum(map(len, pairs))
+        data, merged = _merged(data, letters, max(8, 2 * states), room)
         pairs.append(merged)
         uses.append(data.occurrences(letters + len(merged))[letters:])
         letters += len(merged)
+        if len(data.codes) > 0.9 * before or len(merged) > room // 2:
+            break
     return data, np.concatenate(pairs), np.concatenate(uses)
 
 
-def _merged(data: Coded, letters: int, frequent: int) -> tuple[Coded, np.ndarray]:
+def _merged(data: Coded, letters: int, frequent: int, most: int) -> tuple[Coded, np.ndarray]:
     """One round: join the letters at places 2k and 2k + 1 where that pair is frequent and within one sequence."""
     half, ends = len(data.codes) // 2, np.cumsum(data.lengths)
     keys = data.codes[: 2 * half : 2].astype(np.int64) * letters + data.codes[1 : 2 * half : 2]
     keys[ends[(ends % 2 == 1) & (ends < 2 * half)] // 2] = letters**2
     found, which = distinct(keys, letters**2 + 1)
-    chosen = (np.bincount(which) >= frequent) & (found < letters**2)
+    del keys
+    counts = np.bincount(which) * (found < letters**2)
+    chosen = counts >= (frequent if len(counts) <= most else max(frequent, np.sort(counts)[-most - 1] + 1))
     joined = chosen[which]
     codes, kept = data.codes.copy(), np.ones(len(data.codes), dtype=bool)
     np.copyto(codes[: 2 * half : 2], (letters - 1 + np.cumsum(chosen, dtype=np.int32))[which], where=joined)

@@ -84,7 +84,7 @@ def _plain(data: Any, name: str) -> Any:
 def _sequences(model: Model, data: Any, several: bool) -> Any:
     """A list of sequences, or an array with a row for each."""
     chain = model.cohorts[0]
-    first = next((item for item in data if item is not None), None)
+    first: Any = next((item for item in data if item is not None), None)
     if isinstance(first, str) and not isinstance(data, str) and not chain.has_laws:
         labels = {str(label) for cohort in model.cohorts for label in cohort.symbol_labels}
         spelled = all(len(label) == 1 for label in labels) and all(isinstance(item, str) for item in data)
@@ -142,7 +142,8 @@ def _positions(chain: Chain, flat: Any) -> np.ndarray:
 def _encoded(chain: Chain, symbols: list[Any]) -> np.ndarray:
     labels = chain.symbol_labels
     texts = set(map(str, labels))
-    symbols = [int(x) if isinstance(x, bool | np.bool_) and str(x) not in texts else x for x in symbols]
+    whole = [isinstance(x, bool | np.bool_) or (isinstance(x, float | np.floating) and x.is_integer()) for x in symbols]
+    symbols = [int(x) if is_whole and str(x) not in texts else x for x, is_whole in zip(symbols, whole, strict=True)]
     try:
         return np.array(encode(chain.symbols, len(labels), symbols), dtype=np.int32)
     except ModelError as error:

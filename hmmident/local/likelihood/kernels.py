@@ -18,9 +18,12 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc
 
 
 @_compiled
-def _forward(values: np.ndarray, letters: np.ndarray, codes: np.ndarray, size: int, rows: np.ndarray) -> float:
-    """Filter ``codes`` from the first row of ``rows``. Each row holds a law, and then 1 / the next letter's mass."""
-    width, total, product = size + uint64(1), 0.0, 1.0
+def _forward(
+    values: np.ndarray, letters: np.ndarray, codes: np.ndarray, size: int, rows: np.ndarray, hint: tuple
+) -> float:
+    """Filter ``codes`` from the first row of ``rows``. A row holds a law, then the factor that rescaled the next."""
+    size = uint64(len(hint)) if len(hint) > 1 else size
+    width, total, last = size + uint64(1), 0.0, uint64(len(codes) - 1)
     for time in range(uint64(len(codes))):
         code, here = codes[time], time * width
         weights, stride, matrix, there = letters[code, 0], letters[code, 1], letters[code, 2], here + width
@@ -41,16 +44,15 @@ def _forward(values: np.ndarray, letters: np.ndarray, codes: np.ndarray, size: i
                     rows[there + j] += share * values[row + j]
             for j in range(size):
                 mass += rows[there + j]
-        if not mass > 1e-300:
-            return -math.inf
-        rows[here + size] = inverse = 1.0 / mass
-        for j in range(size):
-            rows[there + j] *= inverse
-        if 1e-150 < product < 1e150 and mass > 1e-150:
-            product *= mass
-        else:
-            total, product = total + math.log(product) + math.log(mass), 1.0
-    return total + math.log(product)
+        rows[here + size] = 1.0
+        if not mass > 1e-15 or time == last:  # a division at every step would hold up the next
+            if not mass > 1e-300:
+                return -math.inf
+            rows[here + size] = inverse = 1.0 / mass
+            total += math.log(mass)
+            for j in range(size):
+                rows[there + j] *= inverse
+    return total
 
 
 @_compiled
@@ -62,8 +64,10 @@ def _backward(
     rows: np.ndarray,
     future: np.ndarray,
     gradient: np.ndarray,
+    hint: tuple,
 ) -> None:
     """Carry the derivative in the filtered law, ``future[:size]``, back over ``codes``. The rest is scratch space."""
+    size = uint64(len(hint)) if len(hint) > 1 else size
     width = size + uint64(1)
     for time in range(len(codes) - 1, -1, -1):
         code, here = codes[uint64(time)], uint64(time) * width
@@ -76,7 +80,8 @@ def _backward(
             for j in range(size):
                 onward += values[row + j] * future[size + j]
                 gradient[row + j] += share * future[size + j]
-            gradient[weights + i * stride] += rows[here + i] * onward
+            if stride:
+                gradient[weights + i * stride] += rows[here + i] * onward
             future[i] = weight * onward
 
 
@@ -92,11 +97,13 @@ def forward_backward(
     checkpoints: np.ndarray,
     future: np.ndarray,
     gradient: np.ndarray,
+    hint: tuple,
 ) -> float:
     """The weighted log-likelihood of ``sequences``, each a row (first code, end, place of the start, states).
 
     A sequence is filtered a ``segment`` at a time, and again from its checkpoints on the way back, so that memory
-    does not grow with its length.
+    does not grow with its length. A ``hint`` longer than 1 has an item for each state: its length is part of its
+    type, so the loops are compiled for that size.
     """
     total = 0.0
     for k in range(len(sequences)):
@@ -109,7 +116,7 @@ def forward_backward(
             part = codes[first + piece * segment : min(end, first + (piece + 1) * segment)]
             for i in range(size):
                 rows[i] = checkpoints[piece, i]
-            logarithm = _forward(values, letters, part, states, rows)
+            logarithm = _forward(values, letters, part, states, rows, hint)
             if logarithm == -math.inf:
                 return logarithm
             if turn < pieces:
@@ -117,7 +124,7 @@ def forward_backward(
                 for i in range(size):
                     checkpoints[piece + 1, i] = rows[len(part) * (size + 1) + i]
             if turn >= pieces - 1:
-                _backward(values, letters, part, states, rows, future, gradient)
+                _backward(values, letters, part, states, rows, future, gradient, hint)
         for i in range(size):
             gradient[start + i] += future[i]
     return total

@@ -66,7 +66,7 @@ def _alike(laws: list[Law], states: np.ndarray, slices: Mapping[str, slice], obs
         patterns, which = (seen[:1], None) if seen.all() else distinct_rows(seen)
         masks = [None if which is None else which == k for k in range(len(patterns))]
         parts = [
-            partial(_multivariate_normal, states, *places, np.flatnonzero(pattern), values, mask)
+            partial(_multivariate_normal, states, places[0], places[1], np.flatnonzero(pattern), values, mask)
             for pattern, mask in zip(patterns, masks, strict=True)
         ]
         return partial(_independent, parts)
@@ -116,7 +116,7 @@ def _categorical(x: np.ndarray, _: int, row: np.ndarray) -> tuple[np.ndarray, An
     return np.log(masses), lambda: ((x == k) / masses for k in range(row.shape[1]))
 
 
-_FORMULAS = {
+_FORMULAS: dict[str, Callable[..., tuple[np.ndarray, Any]]] = {
     "normal": _normal,
     "exponential": _exponential,
     "poisson": _poisson,

@@ -69,13 +69,16 @@ class Likelihood:
         self._ones = np.concatenate([[self._one], *(k + (d + 1) * np.arange(d) for d, k in self._identities.items())])
         self._states, longest = int(self._sequences[:, 3].max()), int(np.diff(self._sequences[:, :2]).max())
         self._segment = min(longest, max(SEGMENT_FLOATS // (self._states + 1), math.isqrt(longest)))
+        # Loops of a known size are faster, but take a second to compile, once for each size.
+        known = len(self._codes) > 10_000 and self._sequences[:, 3].min() == self._states <= 16
+        self._hint = (0,) * (self._states if known else 1)
         self._pieces = -(-longest // self._segment)
 
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds of one evaluation, from sizes alone, so that effort does not depend on the clock."""
         products = len(self._codes) + len(self._words) * self._states
-        return 1e5 * (1 + len(self._stages)) + products * (self._states + 3) ** 2 * 0.6 + 8 * self._end
+        return 1e5 * (1 + len(self._stages)) + products * (self._states + 3) ** 2 * 0.6 + 30 * self._end
 
     def __call__(self, entries: np.ndarray) -> Evaluation | None:
         """``None`` where the data are impossible, or the entries are no model."""
@@ -99,7 +102,7 @@ class Likelihood:
         if len(scales):
             kernels.multiply_words(values, letters, self._words, scales)
         data = self._codes, self._sequences, self._weights
-        value = kernels.forward_backward(values, letters, *data, self._segment, *work, gradient)
+        value = kernels.forward_backward(values, letters, *data, self._segment, *work, gradient, self._hint)
         if len(scales):
             kernels.differentiate_words(values, letters, self._words, scales, gradient)
             value += self._uses @ np.log(scales)
@@ -128,16 +131,16 @@ class Likelihood:
                 letters[own, 0], letters[own, 1] = self._emitting(step, items[own], uses[own])
                 letters[own, 2] = self._moving(step, size, items[own], moments[own], spans)
         data, pairs, uses = with_words(data, len(letters), size)
-        own = np.arange(len(pairs))
-        words = np.column_stack([first + len(letters) + own, first + pairs, np.full(len(own), size)])
+        new = np.arange(len(pairs))
+        words = np.column_stack([first + len(letters) + new, first + pairs, np.full(len(new), size)])
         if len(pairs):
-            matrices = self._reserve(len(pairs) * size**2) + own * size**2
-            added = np.column_stack([np.full(len(own), self._one), 0 * own, matrices])
+            matrices = self._reserve(len(pairs) * size**2) + new * size**2
+            added = np.column_stack([np.full(len(new), self._one), 0 * new, matrices])
             letters = np.concatenate([letters, added.astype(np.uint64)])
         ends = self._code_count + np.cumsum(data.lengths)
         sequences = np.column_stack(np.broadcast_arrays(ends - data.lengths, ends, self._start(chain), size))
         self._letter_count, self._code_count = first + len(letters), int(ends[-1])
-        codes = (data.codes + first).astype(np.uint32)
+        codes = (data.codes + first).view(np.uint32)
         return letters, codes, sequences, np.array(data.weights), words.astype(np.uint64), uses
 
     def _emitting(self, step: Step, items: np.ndarray, uses: np.ndarray) -> tuple[Any, Any]:

@@ -1,0 +1,80 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import hmmident as hi
+from hmmident.local.divergence import sums
+from tests import planted
+from tests.local.likelihood.zoo import MOVES, ZOO, free, normal
+
+SEEN = [[1, 0], [0, 1]]
+
+
+def test_visible_chains_have_closed_forms():
+    first, second = np.array(MOVES), np.array([[0.7, 0.3], [0.4, 0.6]])
+    steps = np.array([[2 / 3], [1 / 3]]) * first
+    assert hi.entropy_rate(hi.HMM(first, SEEN)).value == pytest.approx(-(steps * np.log(first)).sum())
+    rate = hi.divergence_rate(hi.HMM(first, SEEN, symbols="ab"), hi.HMM(second, SEEN[::-1], symbols="ba"))
+    assert rate.lower <= (steps * np.log(first / second)).sum() <= rate.upper < rate.lower + 1e-10
+
+
+def test_sequences_against_all_words():
+    first, second = (planted.dense(np.random.default_rng(k), 2 + k, 3).floating() for k in range(2))
+    p, q = (np.array([x for w, x in planted.word_probabilities(m, 4).items() if len(w) == 4]) for m in (first, second))
+    assert hi.entropy_rate(first, length=4).value == pytest.approx(-p @ np.log(p))
+    assert hi.divergence_rate(first, second, length=4).value == pytest.approx(p @ np.log(p / q))
+
+
+def test_simulation_agrees_with_the_bounds(monkeypatch):
+    first, second = (planted.dense(np.random.default_rng(k), 3, 2).floating() for k in range(2))
+    bounded = hi.entropy_rate(first), hi.divergence_rate(first, second)
+    monkeypatch.setattr(sums, "_TREE_WORK", 0)
+    drawn = hi.entropy_rate(first, tolerance=1e-4, rng=0), hi.divergence_rate(first, second, rng=0)
+    for narrow, wide in zip(bounded, drawn, strict=True):
+        assert wide.lower <= narrow.lower <= narrow.upper <= wide.upper and wide.simulated
+        assert abs(wide.value - narrow.value) < 4 * wide.standard_error + narrow.upper - narrow.lower
+
+
+def test_equivalent_models_have_no_divergence():
+    rng = np.random.default_rng(0)
+    model = planted.dense(rng, 2, 2)
+    rate = hi.divergence_rate(model.exact(), planted.split(rng, model).exact(), rng=0)
+    assert rate.value == 0 and rate.observations is None
+
+
+def test_what_the_second_model_cannot_emit_makes_it_infinite():
+    rare, never = (hi.HMM([[0.5, 0.5], [1 - stay, stay]], SEEN) for stay in (1e-300, 0))
+    assert hi.divergence_rate(rare, never).value == math.inf > hi.divergence_rate(never, rare).value
+    laws = {"family": "poisson", "rate": 1}, {"family": "binomial", "n": 100, "p": 0.01}
+    assert hi.divergence_rate(*(hi.HMM([[1]], [law]) for law in laws)).value == math.inf
+
+
+@pytest.mark.parametrize("shift", [1e-4, 3])
+def test_normal_laws(shift):
+    rate = hi.divergence_rate(hi.HMM([[1]], [normal(0, 1)]), hi.HMM([[1]], [normal(shift, 1)]), rng=0)
+    assert abs(rate.value - shift**2 / 2) < 4 * rate.standard_error < 0.04 * rate.value
+
+
+def test_the_stated_observations_tell_close_coins_apart():
+    size = hi.divergence_rate(hi.HMM([[1]], [[0.3, 0.7]]), hi.HMM([[1]], [[0.31, 0.69]])).observations
+    assert stats.binom.sf(0.305 * size, size, 0.3) == pytest.approx(0.05, abs=0.003)
+
+
+def test_one_step_laws_against_quadrature():
+    def first(x):
+        return (2 * (0.3 * stats.norm.pdf(x, -5) + 0.7 * stats.norm.pdf(x)) + stats.norm.pdf(x, 4)) / 3
+
+    value, _ = integrate.quad(lambda x: first(x) * math.log(first(x) / stats.norm.pdf(x, 0, 3)), -15, 15)
+    bounds = hi.marginal_divergence(ZOO["mixture"], hi.HMM([[1]], [normal(0, 3)]))
+    assert bounds.value == pytest.approx(value, abs=1e-8) and bounds.converged
+
+
+def test_refusals():
+    with pytest.raises(hi.ModelError, match="different data"):
+        hi.divergence_rate(ZOO["symbols"], ZOO["mixture"])
+    with pytest.raises(hi.ModelError, match="needs numbers"):
+        hi.entropy_rate(free(2, 2))
+    with pytest.raises(hi.ModelError, match="normal laws"):
+        hi.marginal_divergence(ZOO["links"], ZOO["links"])
