@@ -90,8 +90,9 @@ class BaumWelch:
             return point[self.tied]
         factor, slacks = inverse_root(metric), problem.domain.slacks(point, found.entries)[self._limits]
         room = np.maximum((1 - _KEPT) * slacks - NEGLIGIBLE_SHARE * (problem.domain.limits[self._limits] % 1 == 0), 0)
-        step = factor @ nearest_step(found.gradient[places] @ jacobian @ factor, factor, normals, room)
-        moved = point.copy()
+        free = found.gradient[places] @ jacobian @ factor
+        white = nearest_step(free, factor, normals, room)
+        step, moved = factor @ (free if white is None else white), point.copy()
         for _ in range(20):
             moved[self.tied] = point[self.tied] + step
             entries = problem.entries(moved)

@@ -9,6 +9,9 @@ from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.data import Sample
 from hmmident.local.likelihood.dynamics import NEGLIGIBLE
 
+FLOOR = 0.01
+"""The least spread of a law, as a share of the resolution of the data."""
+
 _LOWEST = {"probabilities": 0.0, "rates": 0.0, "unit": 0.0, "positive": 1e-12, "variance": 0.0}
 
 
@@ -27,12 +30,17 @@ class Domain:
             lowest[k], highest[k] = stated.get(key, (-np.inf, np.inf))
         self.lowest, self.highest = lowest, highest
         self.box = lowest[chart.size :], highest[chart.size :]
-        self.floors = np.where(chart.is_unknown & (lowest[: chart.size] == 0), NEGLIGIBLE, -np.inf)
+        self._floors = np.where(chart.is_unknown & (lowest[: chart.size] == 0), NEGLIGIBLE, -np.inf)
+        self._ceilings = np.where(chart.is_unknown & (chart.kinds == "unit"), np.nextafter(1, 0), np.inf)
         first = {(chart.expressions.get(k, k), lowest[k], highest[k]): k for k in chart.unknown.tolist()}
         candidates = np.array([*sorted(first.values()), *range(chart.size, len(lowest))], dtype=int)
         below, above = (candidates[np.isfinite(ends[candidates])] for ends in (lowest, highest))
         self.places, self.limits = np.r_[below, above], np.r_[lowest[below], highest[above]]
         self.signs = np.r_[np.ones(len(below)), -np.ones(len(above))]
+
+    def clamped(self, entries: np.ndarray) -> np.ndarray:
+        """The entries with no unknown one quite at the end of its range, where derivatives of logarithms fail."""
+        return np.minimum(np.maximum(entries, self._floors), self._ceilings)
 
     def slacks(self, point: np.ndarray, entries: np.ndarray | None = None) -> np.ndarray:
         entries = self.chart.entries(point) if entries is None else entries
@@ -77,7 +85,7 @@ def _limit_spreads(chart: Chart, samples: list[Sample], lowest: np.ndarray, high
         if block is None:
             continue
         for k, place in enumerate(np.atleast_2d(chart.places(block)).diagonal().tolist(), column):
-            floor = floors[k] = floors.get(k) or _resolution(samples, k) / 100
+            floor = floors[k] = floors.get(k) or _resolution(samples, k) * FLOOR
             if law.family == "exponential":
                 lowest[place], highest[place] = 1e-110, 1 / floor
             else:

@@ -95,7 +95,11 @@ def _searched(search: Search, starts: int | None, iterations: int) -> tuple[Cand
 
 def _curvature(problem: Problem, best: Candidate, show: Callable[[str], None]) -> Curvature | None:
     found = problem.evaluate(best.point)
-    return None if found is None or best.collapsed else observed_curvature(problem, best.point, found, show)
+    return (
+        None
+        if found is None or not best.converged or best.collapsed
+        else observed_curvature(problem, best.point, found, show)
+    )
 
 
 def _result(
@@ -121,10 +125,10 @@ def _result(
         and not stopped
     ):
         notes.append(
-            f"A maximum at {highest:.4f} was passed over as spurious: it owes its height to a narrow law on a handful "
-            "of observations."
+            f"A maximum at {highest:.4f} was passed over as spurious: it owes its height to a narrow law on ties or "
+            "a few observations."
         )
-    if len(names) and curvature is None and not (best.collapsed or stopped):
+    if len(names) and curvature is None and best.converged and not (best.collapsed or stopped):
         notes.append(f"Standard errors are computed unless turned off, for up to {MAX_POLISHED:,} parameters.")
     fixed_length = all(sample.chain.length for sample in samples)
     return Fit(

@@ -8,7 +8,7 @@ from hmmident.em.estimation.problem import Problem
 from hmmident.em.estimation.quadratic import nearest_step
 from hmmident.local.likelihood.likelihood import Evaluation
 
-_CALM_STEPS = 3
+_CALM_STEPS = 2
 
 
 def ascent(
@@ -26,21 +26,24 @@ def ascent(
     while np.isfinite(gradient.sum() + factor.sum()):
         free, slacks = gradient @ factor, np.maximum(domain.slacks(point), 0)
         white = nearest_step(free, factor, domain.normals(point), slacks)
-        slope = float(free @ white)
-        calm = calm + 1 if slope < tolerance + noise else 0
-        moved = _searched(problem, point, found.value, factor @ white, slope, noise) if slope > 1e-20 else None
-        if moved is None:
-            if not age or calm:
-                yield point, found, slope < 1e-4 + noise
-                return
+        slope = np.inf if white is None else float(free @ white)
+        if not age and calm and abs(slope) < 100 * (tolerance + noise):
+            yield point, found, True
+            return
+        calm = calm * bool(age) + 1 if slope < tolerance + noise else 0
+        moved = None
+        if white is not None and slope > 1e-20 and calm <= _CALM_STEPS:
+            moved = _searched(problem, point, found.value, factor @ white, slope, noise)
+        if moved is not None and white is not None:
+            length, point, found = moved
+            previous, gradient = gradient, chart.pull(point, found.gradient)
+            factor, age = _updated(factor, length * white, previous - gradient), age + 1
+            yield point, found, False
+        elif age:
+            # The learnt matrix may have gone astray: only a step of em can confirm that nothing is left to gain.
             factor, age = problem.whitening(point, found), 0
-            continue
-        length, following, found = moved
-        previous, gradient = gradient, chart.pull(following, found.gradient)
-        factor = _updated(factor, length * white, previous - gradient)
-        point, age = following, age + 1
-        yield point, found, calm >= _CALM_STEPS
-        if calm >= _CALM_STEPS:
+        else:
+            yield point, found, abs(slope) < 1e-4 + noise
             return
 
 

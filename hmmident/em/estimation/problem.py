@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmmident.em.estimation.domain import Domain
+from hmmident.em.estimation.domain import FLOOR, Domain
 from hmmident.em.estimation.quadratic import ROUNDING, inverse_root
 from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.data import Sample
@@ -58,7 +58,7 @@ class Problem:
         entries = self.chart.entries(point)
         if not (self.domain.slacks(point, entries) >= -8 * ROUNDING).all() or not math.isfinite(entries.sum()):
             return None
-        return np.maximum(entries, self.domain.floors)
+        return self.domain.clamped(entries)
 
     def evaluate(self, point: np.ndarray) -> Evaluation | None:
         entries = self.entries(point)
@@ -118,17 +118,19 @@ class Problem:
                 least = np.linalg.eigvalsh(found.entries[covariance] / scales / scales[:, None])[0]
                 yield float(least), float(found.exposure[means].max()), len(means)
 
+    def _floors(self, places: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        return np.where(powers < 0, self.domain.highest[places], self.domain.lowest[places]) ** powers
+
     def is_collapsed(self, found: Evaluation) -> bool:
         """Whether a law has shrunk onto one value, or one plane, where the likelihood has no bound."""
         for places, powers, _ in self._widths:
-            floors = np.where(powers < 0, self.domain.highest[places], self.domain.lowest[places]) ** powers
             used = self.chart.is_unknown[places] & (found.exposure[places] > 0.01)
-            if (used & (found.entries[places] ** powers < 2 * floors)).any():
+            if (used & (found.entries[places] ** powers < 2 * self._floors(places, powers))).any():
                 return True
         return any(least < 1e-11 for least, _, _ in self._thinness(found))
 
     def luck(self, found: Evaluation) -> float:
-        """The log-likelihood that laws gain by being far narrower than the others on a handful of observations.
+        """The log-likelihood that laws gain by being far narrower than the others, on ties or a few observations.
 
         Some observations always happen to lie close together. Maxima are compared without that gain.
         """
@@ -136,7 +138,8 @@ class Problem:
         for places, powers, channels in self._widths:
             widths, draws = found.entries[places] ** powers, found.exposure[places] + 1e-12
             ratios = draws @ widths / draws.sum() / widths
-            lucky = self.chart.is_unknown[places] & (ratios > _NARROW) & (draws < _HANDFUL + channels)
+            on_ties = widths < 2 * self._floors(places, powers) / FLOOR
+            lucky = self.chart.is_unknown[places] & (ratios > _NARROW) & (on_ties | (draws < _HANDFUL + channels))
             total += draws[lucky] @ np.log(ratios[lucky])
         for least, count, size in self._thinness(found):
             if 0 < least < _NARROW**-2 and count < _HANDFUL + size:

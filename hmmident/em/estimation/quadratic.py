@@ -20,8 +20,8 @@ def inverse_root(metric: np.ndarray, least: float = 1e-12) -> np.ndarray:
     return np.diag(scales)
 
 
-def nearest_step(free: np.ndarray, factor: np.ndarray, normals: np.ndarray, slacks: np.ndarray) -> np.ndarray:
-    """The ``z`` nearest to ``free`` with ``slacks + normals @ factor @ z >= 0``.
+def nearest_step(free: np.ndarray, factor: np.ndarray, normals: np.ndarray, slacks: np.ndarray) -> np.ndarray | None:
+    """The ``z`` nearest to ``free`` with ``slacks + normals @ factor @ z >= 0``, or ``None`` if rounding hides it.
 
     >>> nearest_step(np.array([-2.0, 1.0]), np.eye(2), np.eye(2), np.ones(2)).round(12).tolist()
     [-1.0, 1.0]
@@ -36,7 +36,7 @@ def nearest_step(free: np.ndarray, factor: np.ndarray, normals: np.ndarray, slac
             break
         arguments = rows / lengths[:, None], np.maximum(needs / scale, -1e8)
         if (shortest := _by_pivoting(*arguments)) is None and (shortest := _by_least_squares(*arguments)) is None:
-            return 0 * free
+            return None
         step = free + scale * shortest
     return step
 

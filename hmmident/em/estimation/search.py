@@ -121,9 +121,17 @@ class Search:
             for k in range(size - len(points)):
                 points.append(self.starts.near(best.point, shake) if best and vary and k % 2 else self.starts.fresh())
             self._race([Candidate(point) for point in points], iterations)
+        if not self._patient and self.problem.likelihood.positions < 30_000:
+            self._lap(run_ascent, self.finished, self._followers()[:4], iterations, 1e-6)
         best = self.best
         assert best is not None
         return run_ascent(self.steps, iterations, 1e-10, best, self._watch)
+
+    def _followers(self) -> list[int]:
+        """The starts that were left just short of the best, highest first. One may have a maximum of its own."""
+        top = max(c.merit for c in self.finished)[1]
+        close = [k for k, c in enumerate(self.finished) if c.merit[0] and 1e-5 < top - c.merit[1] < self._same]
+        return sorted(close, key=lambda k: -self.finished[k].merit[1])
 
     def _next_round(self, wanted: int | None) -> int:
         """Small data have many near maxima and cheap starts; in long data the right maximum stands out."""

@@ -42,7 +42,7 @@ class Starts:
 
     def near(self, point: np.ndarray, shake: float) -> np.ndarray:
         """A variation on a fit: with chance ``shake`` of all its rows, or else of one state."""
-        entries = np.maximum(self.chart.entries(point), self.domain.floors)
+        entries = self.domain.clamped(self.chart.entries(point))
         if self.rng.random() < shake:
             entries = shaken(self.chart, entries, self.rng)
         else:

@@ -57,7 +57,7 @@ def observed_curvature(
 
     def slope(at: np.ndarray, there: Evaluation | None = None) -> np.ndarray:
         """The gradient of the Lagrangian: a curved boundary bends the likelihood along it."""
-        there = there or problem.likelihood(np.maximum(chart.entries(at), domain.floors))
+        there = there or problem.likelihood(domain.clamped(chart.entries(at)))
         if there is None:
             return np.full(directions.shape[1], np.nan)
         pulled = chart.pull(at, there.gradient)
@@ -81,4 +81,5 @@ def observed_curvature(
     noise += np.linalg.norm(residual) * min(1, 30 / problem.observations**0.5)
     clear, axes = values > 3 * noise, directions @ vectors
     parts = axes[:, clear] / np.sqrt(values[clear]), axes[:, ~clear] / np.sqrt(3 * noise)
-    return Curvature(whitening, *parts, bool(values.min(initial=0) > -max(1e-3, 30 * noise)))
+    is_level = np.linalg.norm(residual) < 0.03
+    return Curvature(whitening, *parts, bool(is_level and values.min(initial=0) > -max(1e-3, 30 * noise)))

@@ -102,18 +102,24 @@ def _exponential(x: np.ndarray, _: int, rate: np.ndarray) -> tuple[np.ndarray, A
     return np.log(rate) - rate * x, lambda: (1 / rate - x,)
 
 
+def _times_log(counts: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """``counts * log(chances)``, where 0 times log 0 is 0."""
+    logs = counts * np.log(np.maximum(chances, _TINY))
+    return logs if chances.min() > 0 else np.where((counts > 0) & (chances <= 0), -np.inf, logs)
+
+
 def _poisson(x: np.ndarray, _: int, rate: np.ndarray) -> tuple[np.ndarray, Any]:
-    return x * np.log(rate) - rate, lambda: (x / rate - 1,)
+    return _times_log(x, rate) - rate, lambda: (x / np.maximum(rate, 1e-100) - 1,)
 
 
 def _binomial(x: np.ndarray, trials: int, p: np.ndarray) -> tuple[np.ndarray, Any]:
-    p, q = np.maximum(p, _TINY), np.maximum(1 - p, 1e-30)
-    return x * np.log(p) + (trials - x) * np.log(q), lambda: (x / p - (trials - x) / q,)
+    logs = _times_log(x, p) + _times_log(trials - x, 1 - p)
+    return logs, lambda: (x / np.maximum(p, _TINY) - (trials - x) / np.maximum(1 - p, _TINY),)
 
 
 def _categorical(x: np.ndarray, _: int, row: np.ndarray) -> tuple[np.ndarray, Any]:
-    masses = np.maximum(row, _TINY)[:, np.minimum(x, row.shape[1] - 1).astype(int)]
-    return np.log(masses), lambda: ((x == k) / masses for k in range(row.shape[1]))
+    masses = row[:, np.minimum(x, row.shape[1] - 1).astype(int)]
+    return np.log(masses), lambda: ((x == k) / np.maximum(masses, _TINY) for k in range(row.shape[1]))
 
 
 _FORMULAS: dict[str, Callable[..., tuple[np.ndarray, Any]]] = {
@@ -193,7 +199,7 @@ def _mixture(
     states: np.ndarray, places: np.ndarray, parts: list[Density], entries: np.ndarray
 ) -> tuple[np.ndarray, Pull]:
     logs, pulls = zip(*(part(entries) for part in parts), strict=True)
-    weights = np.maximum(entries[places].T[:, :, None], _TINY)
+    weights = entries[places].T[:, :, None]
     terms = np.array(logs) + np.log(weights)
     largest = np.maximum(terms.max(axis=0), -1e300)
     terms = np.exp(terms - largest)
@@ -201,7 +207,7 @@ def _mixture(
 
     def pull(shares: np.ndarray, sink: Sink) -> None:
         for k, posterior in enumerate(terms / np.maximum(totals, _TINY)):
-            sink.add(states, places[:, k], shares, posterior / weights[k])
+            sink.add(states, places[:, k], shares, posterior / np.maximum(weights[k], _TINY))
             pulls[k](shares * posterior, sink)
 
     return np.log(totals) + largest, pull

@@ -115,6 +115,14 @@ def test_spreads_do_not_collapse_onto_ties():
     assert not found.converged and "collapsed" in repr(found)
 
 
+def test_a_start_on_its_way_to_collapse_is_no_maximum():
+    rng = np.random.default_rng(0)
+    data = rng.permutation(np.concatenate([np.full(30, 4), rng.normal(4.3, 0.4, 100), rng.normal(2, 0.2, 80)]).round(2))
+    found = hi.fit(hi.HMM([["*"] * 3] * 3, [normal("*", "*")] * 3), data, rng=0, starts=20)
+    assert found.converged and not found.unidentifiable
+    assert min(law.floats("sd") for law in found.model.emission) > 0.02
+
+
 def test_a_family_has_the_maximum_of_the_free_model():
     base = hi.HMM(MOVES, [[0.9, 0.1], [0.2, 0.8]])
     family, data = hi.exponential_family(base), base.sample(2000, rng=0)
@@ -161,6 +169,7 @@ def test_the_iteration_limit_is_no_convergence():
     ("model", "options", "message"),
     [
         (hi.HMM([[1]], [["p", 0, "*"]]), {"starts": 2}, "probability zero"),
+        (hi.HMM([["*"] * 2] * 2, [{"family": "bernoulli", "p": 1}] * 2), {"starts": 2}, "probability zero"),
         (hi.HMM([[1]], [["p", "*"]], bounds={"p": [2, 3]}), {}, "Check the bounds"),
         (free(2, 2), {"starts": 0}, "starts must be"),
         (free(2, 2), {"executor": 4}, "executor must be"),
