@@ -132,6 +132,15 @@ class RationalFunction:
     def __repr__(self) -> str:
         return str(self.to_sympy())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """FLINT's polynomials cannot be pickled, so their terms are."""
+        parts = (self.numerator, self.denominator)
+        return _from_terms, (self.field, *({tuple(map(int, m)): int(c) for m, c in part.terms()} for part in parts))
+
+
+def _from_terms(field: "RationalFunctions", *parts: dict[tuple[int, ...], int]) -> RationalFunction:
+    return RationalFunction(field, *map(field.context.from_dict, parts))
+
 
 class RationalFunctions(Field):
     """The field that the names in some expressions generate. Its arrays are NumPy arrays of ``RationalFunction``.
@@ -159,6 +168,9 @@ class RationalFunctions(Field):
         self._known: dict[Any, RationalFunction] = {
             node: self.polynomial(self.context.gen(k)) for k, node in enumerate(self.generators)
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RationalFunctions, (self.generators,)
 
     @property
     def is_free(self) -> bool:

@@ -19,8 +19,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say(text)
         return status
     except HmmidentError as error:
+        from hmmident.algebra.budget import TimeLimitError
+
         _complain(str(error))
-        return Status.UNDECIDED if isinstance(error, UndecidedError) else Status.BAD_INPUT
+        return Status.UNDECIDED if isinstance(error, UndecidedError | TimeLimitError) else Status.BAD_INPUT
     except KeyboardInterrupt:
         _complain("Interrupted.")
         return Status.INTERRUPTED

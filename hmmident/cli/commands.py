@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import hmmident as hi
 from hmmident.cli.status import Status
-from hmmident.errors import ModelError, quoted, suggestion
+from hmmident.errors import HmmidentError, ModelError, quoted, suggestion
 from hmmident.models import Cohorts, Model
 from hmmident.results import count, listing, plain, printable
 
@@ -64,12 +64,22 @@ def _models(options: Namespace, *, families: bool = False) -> list[Any]:
     return [each.with_values(values) if values else each for each, values in zip(found, shares, strict=True)]
 
 
+def _structure(model: Model, seed: int) -> Any:
+    """The model's structure, or a sentence on why there is none: its limits must not cost the user the verdict."""
+    try:
+        found = hi.structure(model, rng=seed)
+        found.faults  # noqa: B018 - the costly part of the report
+    except HmmidentError as error:
+        return printable(f"Whether all states are needed was not examined. {error}")
+    return found
+
+
 def check(options: Namespace) -> Outcome:
     (model,) = _models(options)
     found = hi.identifiability(model, options.known_initial, options.zeros, rng=options.seed)
     parts: dict[str, Any] = {"identifiability": found}
     if not isinstance(model, Cohorts) and not model.time_varying:
-        parts["structure"] = hi.structure(model, rng=options.seed)
+        parts["structure"] = _structure(model, options.seed)
     if options.samples is not None:
         parts["information"] = hi.information(
             model, options.samples, known_initial=options.known_initial, rng=options.seed
@@ -82,7 +92,10 @@ def check(options: Namespace) -> Outcome:
         return ["\n".join(line for k, line in enumerate(lines) if line not in notes or line not in lines[:k])]
 
     def data() -> dict[str, Any]:
-        return found.to_dict() | {name: plain(part) for name, part in parts.items() if part is not found}
+        extras = {
+            name: None if isinstance(part, str) else plain(part) for name, part in parts.items() if part is not found
+        }
+        return found.to_dict() | extras
 
     return Outcome(Status.of(found.identifiable), report, data, to_draw=parts.get("information", found))
 

@@ -56,6 +56,7 @@ def _root_densities(laws: list[Law]) -> np.ndarray:
     weights = np.exp(logs - logs.max(axis=0))
     roots = np.sqrt(weights / weights.mean(axis=0) / len(points))
     # Laws that do not overlap are all equally far apart: let their means break the tie.
+    points /= np.maximum(np.abs(points).max(axis=0), 1e-300)
     means = weights @ points / weights.sum(axis=1, keepdims=True)
     return np.hstack([roots, 0.1 * means / np.maximum(points.std(axis=0), 1e-300)])
 
@@ -63,7 +64,8 @@ def _root_densities(laws: list[Law]) -> np.ndarray:
 def _arrays(chains: tuple[Chain, Chain]) -> list[_Arrays]:
     if len({(len(chain.steps), chain.continuous_time) for chain in chains}) > 1:
         raise ModelError("To be aligned, two models must have the same steps, and both or neither have rates.")
-    features, matrices = [[chain.start(RR)[:, None]] for chain in chains], [[], []]  # type: ignore[var-annotated]
+    features = [[chain.start(RR)[:, None]] for chain in chains]
+    matrices: list[list[np.ndarray]] = [[], []]
     for steps in zip(*(chain.steps for chain in chains), strict=True):
         moves = [step.moves(RR, chains[0].size) for step in steps]
         scale = max(np.abs(moves).max(), 1e-300) if chains[0].continuous_time else 1

@@ -9,6 +9,8 @@ import numpy as np
 from hmmident.models.laws import FINITE, Law
 
 _LOG_TAU = math.log(2 * math.pi)
+_LARGEST_POISSON = 1e18
+"""Larger counts fit no integer array, and their law is normal to within 1e-9."""
 
 
 def channels(law: Law) -> Iterator[tuple[Law, slice]]:
@@ -42,7 +44,7 @@ def _univariate(law: Law, x: np.ndarray) -> np.ndarray:
 
 
 def _log_mass(law: Law, count: float) -> float:
-    if count < 0 or count != int(count) or count > largest_count(law):
+    if not 0 <= count <= min(largest_count(law), 1e300) or count != int(count):
         return -math.inf
     if law.family == "poisson":
         return count * math.log(law.floats("rate")) - float(law.floats("rate")) - math.lgamma(count + 1)
@@ -68,10 +70,6 @@ def _multivariate_normal(mean: np.ndarray, covariance: np.ndarray, observations:
         scores = (observations[rows][:, pattern] - mean[pattern]) @ np.linalg.inv(factor).T
         result[rows] = -0.5 * ((scores**2).sum(axis=1) + pattern.sum() * _LOG_TAU) - np.log(factor.diagonal()).sum()
     return result
-
-
-def is_finite(law: Law) -> bool:
-    return all(map(is_finite, law.parts)) if law.parts else law.family in FINITE
 
 
 def exact_mass(law: Law, observation: np.ndarray) -> Fraction:
@@ -104,7 +102,9 @@ def draw(law: Law, size: int, rng: np.random.Generator) -> np.ndarray:
         case "exponential":
             return rng.exponential(1 / law.floats("rate"), (size, 1))
         case "poisson":
-            return rng.poisson(law.floats("rate"), (size, 1))
+            if (rate := law.floats("rate")) > _LARGEST_POISSON:
+                return rng.normal(rate, np.sqrt(rate), (size, 1)).round()
+            return rng.poisson(rate, (size, 1))
         case "categorical":
             return rng.choice(int(largest_count(law)) + 1, (size, 1), p=law.floats("probabilities"))
     return rng.binomial(law.trials, law.floats("p"), (size, 1))

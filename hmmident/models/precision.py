@@ -60,6 +60,22 @@ def significant_digits(values: np.ndarray) -> np.ndarray:
     return digits.reshape(values.shape)
 
 
+def is_long(values: np.ndarray) -> np.ndarray:
+    """Which floats have more digits than people type, both in all and after the point.
+
+    >>> is_long(np.array([0.1234, 0.12345, 1e-9, 1013.25])).tolist()
+    [False, True, False, False]
+    """
+    fractions = np.where(values == np.round(values), 0, values)
+    return (significant_digits(values) > TYPED_DIGITS) & (np.round(fractions, TYPED_DIGITS) != fractions)
+
+
+def rounding_of_one(row: np.ndarray, decimals: np.ndarray) -> float:
+    """How far below 1 an entry that prints as 1 may be, if it has as many digits as the row's other ``decimals``."""
+    digits = int(significant_digits(decimals).max())
+    return 0.5 * 10.0 ** -max(digits, _FEWEST_DIGITS) if digits and (row == 1).any() else 0.0
+
+
 def precision_of_digits(values: np.ndarray) -> Precision:
     """The rounding that would print as these floats, by their longest ones.
 

@@ -11,6 +11,7 @@ from hmmident.errors import ModelError
 from hmmident.models.blocks import as_rows
 from hmmident.models.chain import Chain, Step
 from hmmident.models.densities import draw_each
+from hmmident.models.entries import is_listed
 from hmmident.models.keys import Labels
 from hmmident.models.laws import whole_number
 from hmmident.models.words import gaps, transition_over
@@ -23,7 +24,10 @@ def sample(
     chain: Chain, length: int | None, sequences: int | None, times: Sequence[float] | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Observations and hidden states, each with a row for every sequence unless ``sequences`` is ``None``."""
-    length = length if length is not None else chain.length if times is None else len(times)
+    if times is not None and not is_listed(times):
+        raise ModelError("times must be a list of numbers, one for each observation.")
+    if length is None:
+        length = chain.length if times is None else len(times)
     if length is None:
         raise ModelError("Give the length of the sequence to draw.")
     length = whole_number("length", length, 1, chain.length or MAX_SYMBOLS)

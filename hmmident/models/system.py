@@ -8,6 +8,7 @@ import numpy as np
 
 from hmmident.algebra.chains import closed_classes, reachable, stationary_law
 from hmmident.algebra.fields import Array, Field
+from hmmident.algebra.products import product_with
 from hmmident.algebra.span import InvariantSpan
 
 EVERY = slice(None)
@@ -72,10 +73,12 @@ class System:
 
     def future(self, word: Iterable[int]) -> Array:
         """The column ``M[w] @ final``."""
-        column = self.final[None]
-        for letter in reversed(list(word)):
-            column = self.backward(column, [letter])[0]
-        return column[0]
+        letters = list(word)
+        if self.emission is None:
+            factors = {letter: [self.matrices[letter]] for letter in set(letters)}
+        else:
+            factors = {letter: [self.emission[:, letter], self.matrices] for letter in set(letters)}
+        return product_with([factor for letter in letters for factor in factors[letter]], self.final)
 
     def to(self, field: Field) -> "System":
         arrays = (self.initial, self.matrices, self.emission, self.final)

@@ -15,7 +15,7 @@ from hmmident.errors import ModelError, quoted
 from hmmident.models.blocks import ROW_TOTALS, Block, as_rows, decimal_fractions, from_rows
 from hmmident.models.diagnosis import row_error, row_name
 from hmmident.models.entries import Written
-from hmmident.models.precision import DOUBLE, SINGLE, TYPED_DIGITS, Precision, precision_of_digits, significant_digits
+from hmmident.models.precision import DOUBLE, SINGLE, Precision, is_long, precision_of_digits, rounding_of_one
 
 LARGEST_MISS = 0.02
 _COMPUTED_MISS = 1e-12
@@ -74,7 +74,7 @@ def _looks_typed(item: Written) -> bool:
         return True
     rows = as_rows(item.decimals)
     allowed = 1 if item.kind in ROW_TOTALS else 0
-    return all((significant_digits(part) > TYPED_DIGITS).sum(axis=1).max() <= allowed for part in (rows[:1], rows))
+    return all(is_long(part).sum(axis=1).max() <= allowed for part in (rows[:1], rows))
 
 
 def _plain_rows(block: Block) -> np.ndarray:
@@ -97,7 +97,7 @@ def _check(item: Written, block: Block) -> np.ndarray:
     misses = np.abs(rows.sum(axis=1) - ROW_TOTALS[block.kind])
     decimals = np.zeros(rows.shape) if item.decimals is None else as_rows(item.decimals)[plain]
     for k in np.flatnonzero(misses > _COMPUTED_MISS * scales).tolist():
-        if misses[k] > min(_rounding(decimals[k], item.epsilon), LARGEST_MISS * scales[k]) * (1 + 1e-9):
+        if misses[k] > min(_rounding(decimals[k], rows[k], item.epsilon), LARGEST_MISS * scales[k]) * (1 + 1e-9):
             raise row_error(block, int(plain[k]))
     if item.fractions is not None and len(unrounded := plain[~decimals.any(axis=1)]):
         sums = as_rows(item.fractions)[unrounded].sum(axis=1)
@@ -106,11 +106,11 @@ def _check(item: Written, block: Block) -> np.ndarray:
     return misses / scales
 
 
-def _rounding(decimals: np.ndarray, epsilon: float) -> float:
+def _rounding(decimals: np.ndarray, row: np.ndarray, epsilon: float) -> float:
     """How far the digits or the type of a row's decimals can move its sum."""
     digits = precision_of_digits(decimals)
-    native = (SINGLE.relative if digits == SINGLE else epsilon) * (4 + math.sqrt(len(decimals)))
-    return float(digits.error(decimals).sum() + native * np.abs(decimals).sum())
+    native = max(SINGLE.relative if digits == SINGLE else 0, epsilon) * (4 + math.sqrt(len(decimals)))
+    return float(digits.error(decimals).sum() + native * np.abs(decimals).sum()) + rounding_of_one(row, decimals)
 
 
 def check_range(block: Block) -> None:

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import RR
+from hmmident.algebra.products import product_with
 from hmmident.algebra.rational import QQ
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.models.chain import Chain
-from hmmident.models.densities import exact_mass, is_finite, log_density
+from hmmident.models.densities import exact_mass, log_density
 from hmmident.models.keys import Labels
-from hmmident.models.laws import whole_number
+from hmmident.models.laws import FINITE, Law, whole_number
 from hmmident.models.model import public
 
 MISSING, NEVER = -1, -2
@@ -21,6 +23,8 @@ MISSING, NEVER = -1, -2
 
 MAX_DELAY = 10**30
 MAX_EXACT_DELAY = 10_000
+MAX_EXACT_TRIALS = 2000
+"""The masses of a larger binomial law have too many digits to be of use, and are given as floats."""
 
 
 class Word(tuple[Any, ...]):
@@ -45,7 +49,8 @@ def encode(labels: Labels | None, letters: int, word: Any) -> list[int]:
     def code(symbol: Any) -> int:
         if symbol is None or symbol != symbol:
             return MISSING
-        text = str(int(symbol) if isinstance(symbol, float) and symbol.is_integer() else symbol)
+        is_whole = isinstance(symbol, bool | np.bool_) or (isinstance(symbol, float) and symbol.is_integer())
+        text = str(int(symbol) if is_whole else symbol)
         if (found := codes.get(text, codes.get(str(symbol)))) is not None or isinstance(word, Word):
             return NEVER if found is None else found
         if isinstance(symbol, int | np.integer) and symbol in by_position:
@@ -74,12 +79,11 @@ def _observations(chain: Chain, word: Any) -> np.ndarray:
 
 def transition_over(rates: np.ndarray, time: float) -> np.ndarray:
     """``exp(rates * time)`` by uniformization and squaring: nothing is subtracted, so small entries stay accurate."""
-    speed = float(-rates.diagonal().min()) * time
-    identity = np.eye(len(rates))
-    if speed <= 0:
+    speed, identity = float(-rates.diagonal().min()), np.eye(len(rates))
+    if speed <= 0 or time <= 0:
         return identity
-    squarings = max(0, math.ceil(math.log2(speed))) + math.ceil(math.log2(len(rates)))
-    shifted, term, matrix = (rates * time + speed * identity).clip(0) / 2**squarings, identity, identity
+    squarings = max(0, math.ceil(math.log2(speed) + math.log2(time))) + math.ceil(math.log2(len(rates)))
+    shifted, term, matrix = (rates + speed * identity).clip(0) * math.ldexp(time, -squarings), identity, identity
     for k in range(1, 20):
         term = term @ shifted / k
         matrix = matrix + term
@@ -144,13 +148,14 @@ def _factors(chain: Chain, field: Field, word: Any, delay: int, times: Any) -> I
     if chain.continuous_time or times is not None:
         spans = gaps(chain, getattr(word, "times", None) if times is None else times, len(emitted), delay)
     arrays = {id(b): b.array(field) for step in chain.steps for b in (step.emission, step.transition, step.joint) if b}
+    by_letter = cache(lambda key, letter: arrays[key][letter])
     over: dict[float, np.ndarray] = {}
     for time, item in enumerate(emitted):
         step = chain.step(delay + time)
-        moves, emission = arrays.get(id(step.transition or step.joint)), arrays.get(id(step.emission))
+        moves: Array = arrays.get(id(step.transition or step.joint))
         if chain.continuous_time:
             if spans[time] not in over:
-                over = {spans[time]: transition_over(moves, spans[time])}  # type: ignore[arg-type]
+                over = {spans[time]: transition_over(moves, spans[time])}
             yield None, over[spans[time]]
             moves = None
         if step.laws:
@@ -159,23 +164,29 @@ def _factors(chain: Chain, field: Field, word: Any, delay: int, times: Any) -> I
             yield None, step.moves(field, chain.size) if step.joint else moves
         elif not 0 <= item < (step.letters or 0):
             yield field.zeros(chain.size), None
+        elif step.joint:
+            yield None, by_letter(id(step.joint), item)
         else:
-            yield (None, moves[item]) if step.joint else (emission[:, item], moves)  # type: ignore[index]
+            yield arrays[id(step.emission)][:, item], moves
+
+
+def _has_exact_masses(law: Law) -> bool:
+    if law.parts:
+        return all(map(_has_exact_masses, law.parts))
+    return law.family in FINITE and law.trials <= MAX_EXACT_TRIALS
 
 
 def probability(model: Chain, word: Any, delay: int, times: Sequence[float] | None) -> Any:
     chain, field = model.at(), model.field
     laws = [law for step in chain.steps for law in step.laws]
-    if chain.continuous_time or not field.exact or (laws and (field is not QQ or not all(map(is_finite, laws)))):
+    exact_laws = not laws or (field is QQ and all(map(_has_exact_masses, laws)))
+    if chain.continuous_time or not field.exact or not exact_laws:
         mantissa, scale = _scaled_probability(model, word, delay, times)
         return mantissa * math.exp(scale) if scale < 709 else math.inf
     delay = whole_number("delay", delay, 0, MAX_DELAY)
-    factors = list(_factors(chain, field, word, delay, times))
     # From the right, so that the start, whose exact entries may be very long, is met once.
-    column = field.ones(chain.size)
-    for weights, matrix in reversed(factors):
-        column = column if matrix is None else matrix @ column
-        column = column if weights is None else weights * column
+    factors = [part for pair in _factors(chain, field, word, delay, times) for part in pair if part is not None]
+    column = product_with(factors, field.ones(chain.size))
     return public(field, _delayed(chain, field, delay) @ column[:, None])[0]
 
 
@@ -188,9 +199,19 @@ def _scaled_probability(model: Chain, word: Any, delay: int, times: Sequence[flo
     """The probability as ``mantissa * exp(scale)``. The scale stays 0 unless the mantissa would underflow."""
     chain, delay = model.require_values("This probability"), whole_number("delay", delay, 0, MAX_DELAY)
     factors = list(_factors(chain, RR, word, delay, times))
-    row, scale = _delayed(chain, RR, delay), 0.0
+    start = _delayed(chain, RR, delay)
+    try:
+        # A state that underflows may be the only one to explain a later symbol, so none may be lost.
+        with np.errstate(under="raise"):
+            return _rescaled_pass(start, factors, chain.has_laws)
+    except FloatingPointError:
+        return 1.0, _logarithmic_pass(start, factors, chain.has_laws)
+
+
+def _rescaled_pass(row: np.ndarray, factors: list[tuple[Array, Array]], logarithms: bool) -> tuple[float, float]:
+    scale = 0.0
     for weights, matrix in factors:
-        if weights is not None and chain.has_laws:
+        if weights is not None and logarithms:
             largest = float(weights.max(where=row > 0, initial=-np.inf))
             if largest == -math.inf:
                 return 0.0, 0.0
@@ -200,3 +221,19 @@ def _scaled_probability(model: Chain, word: Any, delay: int, times: Sequence[flo
         if 0 < (mass := row.sum()) < 1e-30:
             row, scale = row / mass, scale + math.log(mass)
     return float(row.sum()), scale
+
+
+@np.errstate(divide="ignore", under="ignore")
+def _logarithmic_pass(start: np.ndarray, factors: list[tuple[Array, Array]], logarithms: bool) -> float:
+    row = np.log(start)
+    for weights, matrix in factors:
+        if weights is not None:
+            row = row + (weights if logarithms else np.log(weights))
+        if matrix is None or (largest := row.max()) == -math.inf:
+            continue
+        moved = np.exp(row - largest) @ matrix
+        faint = np.flatnonzero(moved < 1e-200)
+        exact = np.logaddexp.reduce(row[:, None] + np.log(matrix[:, faint]), axis=0)
+        row = np.log(moved) + largest
+        row[faint] = exact
+    return float(np.logaddexp.reduce(row))

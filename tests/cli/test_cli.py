@@ -106,4 +106,6 @@ def test_a_small_comparison_loads_no_heavy_library(files):
     loaded = subprocess.run(
         [sys.executable, "-c", code, "compare", *files], capture_output=True, text=True
     ).stdout.split()
-    assert "hmmident.equivalence.comparing.compare" in loaded and not {"scipy", "sympy", "networkx", "numba"} & set(loaded)
+    assert "hmmident.equivalence.comparing.compare" in loaded and not {"scipy", "sympy", "networkx", "numba"} & set(
+        loaded
+    )

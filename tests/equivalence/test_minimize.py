@@ -9,8 +9,18 @@ import pytest
 import sympy
 
 import hmmident as hi
-from tests.planted import KINDS, Planted, dense, mixed, permuted, split, split_past, sticky, stochastic
-from tests.planted import word_probabilities as words
+from tests.planted import (
+    KINDS,
+    Planted,
+    dense,
+    mixed,
+    permuted,
+    split,
+    split_past,
+    sticky,
+    stochastic,
+    word_probabilities as words,
+)
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 

@@ -1,27 +1,30 @@
 """Whether two models are the same process (Hayashi, Theorem 3.1 and Corollary 1)."""
 
-from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from hmmident.algebra.budget import TimeLimitError
 from hmmident.algebra.fields import Field
 from hmmident.algebra.floating import RR
 from hmmident.algebra.rational import QQ
-from hmmident.equivalence.comparing.evidence import Evidence, arithmetic_of
+from hmmident.equivalence.comparing.evidence import Evidence, arithmetic_of, limited
 from hmmident.equivalence.comparing.result import Comparison
 from hmmident.equivalence.comparing.witness import witness
 from hmmident.equivalence.systems.linearize import common_field, linearize
 from hmmident.equivalence.systems.measured import COMPUTED, precision_from
+from hmmident.equivalence.systems.trials import is_faithful, trials
 from hmmident.errors import ModelError
 from hmmident.io import convert
 from hmmident.models.chain import Chain
 from hmmident.models.model import Model
-from hmmident.models.precision import Precision
+from hmmident.models.precision import DOUBLE, Precision
 
 _TRIAL_POINTS = 3
+_FORMULA_SECONDS = 1.0
+"""A word's probability that takes longer to expand is too long to read: it is given at some values instead."""
 
 
 def compare(a: Any, b: Any, *, tolerance: float | None = None, time_limit: float = 10.0, rng: Any = None) -> Comparison:
@@ -50,8 +53,7 @@ def compare(a: Any, b: Any, *, tolerance: float | None = None, time_limit: float
     if field in (QQ, RR):
         return _compare(models, field if precision is None else RR, precision, time_limit, rng)
     found = _compare(models, field, None, time_limit, rng)
-    # Rounded numbers, and identities between exp, log and sqrt, can hide an equivalence from rational functions.
-    certain = precision is None and all(model.exact for model in models) and field.is_free  # type: ignore[attr-defined]
+    certain = precision is None and is_faithful(models)
     if found.equivalent or (certain and found.word is not None):
         return found
     return _at_trial_points(found, certain, tolerance, rng)
@@ -73,7 +75,7 @@ def _compare(
     answer = Comparison(
         equivalent,
         arithmetic_of(field),
-        length=None if None in lengths else max(lengths),  # type: ignore[type-var]
+        length=None if None in lengths else max(filter(None, lengths)),
         tolerance=None if field.exact else sum(map(max, errors)),
         failure_probability=sum(finding.failure_probability or 0 for finding in findings) if field.exact else None,
         notes=tuple(f"In the {name} model, {note}" for name, m in zip(names, models, strict=True) for note in m.notes),
@@ -87,9 +89,23 @@ def _compare(
         return answer
     letters = finding.letters if lengths[-1] is None else finding.letters[: lengths[-1] - finding.delay]
     word, delay = witness(linear, letters, finding.delay)
-    one, other = (chain.probability(word, delay) for chain in linear.chains)
+    try:
+        with ExitStack() as stack:
+            for chain in linear.chains:
+                stack.enter_context(limited(chain.field, _FORMULA_SECONDS, "Expanding a probability"))
+            one, other = (chain.probability(word, delay) for chain in linear.chains)
+    except TimeLimitError:
+        return answer
     cohort = None if models[0].cohorts[0] is models[0] else len(found) - 1
     return replace(answer, word=word, delay=delay, probabilities=(one, other), cohort=cohort)
+
+
+def _floating(chain: Chain, other: Chain) -> Chain:
+    """Decimals whose rows happen to sum to 1 may come from the same program as the other model's rounded ones."""
+    if not (point := chain.at()).exact:
+        return point
+    rounded = point.as_rounded()
+    return point.floating(Precision(*map(min, rounded.precision, other.at().precision)) if rounded else DOUBLE)
 
 
 def _evidence(
@@ -101,7 +117,8 @@ def _evidence(
     rng: np.random.Generator,
 ) -> Evidence:
     """Unroll a finite design only if the verdict on sequences of any length does not settle it."""
-    chains = tuple(chain if field.exact or not chain.at().exact else chain.at().floating() for chain in chains)
+    if not field.exact:
+        chains = _floating(*chains), _floating(*chains[::-1])
     for horizon in (length,) if any(chain.time_varying for chain in chains) else (None, length):
         linear = linearize(chains, field, horizon=horizon, precision=precision, zeros=True, rng=rng)
         evidence = Evidence(linear, rng, time_limit)
@@ -111,38 +128,19 @@ def _evidence(
     return evidence
 
 
-def _trial_points(models: tuple[Model, ...], rng: np.random.Generator) -> Iterator[tuple[dict[str, Any], list[Model]]]:
-    """Random values that make both models valid, and the models there."""
-    points = [model.at() for model in models]
-    bounds = points[0].bounds | points[1].bounds
-    for attempt in range(60):
-        values = {}
-        for key in dict.fromkeys(key for point in points for key in point.parameters):
-            lowest, highest = bounds.get(key, (-np.inf, np.inf))
-            base = lowest if lowest > -np.inf else min(0.0, highest - 1)
-            width = min(highest - base, 1) / 2 ** (attempt % 10)
-            values[key] = Fraction(f"{base:.12g}") + Fraction(f"{width * rng.uniform(0.05, 0.95):.3g}")
-        try:
-            yield values, [point.at({key: values[key] for key in point.parameters}) for point in points]
-        except ModelError:
-            continue
-
-
 def _at_trial_points(
     symbolic: Comparison, certain: bool, tolerance: float | None, rng: np.random.Generator
 ) -> Comparison:
     """Settle a symbolic "no" with numbers: find values that show it, or find that it was an artefact."""
     agreed: list[Comparison] = []
-    for values, points in _trial_points(symbolic._models, rng):
+    for values, points in trials(symbolic._models, _TRIAL_POINTS, rng):
         found = compare(*points, tolerance=tolerance, rng=rng)
         if found.equivalent is False:
             return replace(found, arithmetic="symbolic", values=values, _models=symbolic._models)
-        agreed += [found] if found.equivalent and not certain else []
-        if len(agreed) == _TRIAL_POINTS:
-            note = (
-                f"The models have parameters. They were compared at {_TRIAL_POINTS} random values, and agree at each."
-            )
-            return replace(found, values=values, notes=(*found.notes, note))
+        agreed.append(replace(found, values=values))
+    if not certain and len(agreed) >= _TRIAL_POINTS and all(each.equivalent for each in agreed):
+        note = f"The models have parameters. They were compared at {len(agreed)} random values, and agree at each."
+        return replace(agreed[0], notes=(*agreed[0].notes, note))
     if certain:
         return symbolic
     note = "The models have parameters, and no random values settled the question. Give values."

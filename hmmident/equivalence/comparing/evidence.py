@@ -23,6 +23,9 @@ from hmmident.equivalence.systems.linearize import Linearized
 from hmmident.equivalence.systems.residues import symbolic_span
 from hmmident.models.realization import Realization
 
+_PROOF_SECONDS = 2.0
+"""With parameters, a "yes" that takes longer to prove rests on random points until ``verify`` is called."""
+
 
 def arithmetic_of(field: Field) -> str:
     return "exact" if field is QQ else "symbolic" if field.exact else "floating"
@@ -41,7 +44,8 @@ class Evidence:
         self._visited = [system.visited() for system in linear.systems]
         self.systems = [system.restricted(kept) for system, kept in zip(linear.systems, self._visited, strict=True)]
         if self.field.exact:
-            self.finding = exact_search(self.systems[0], self.systems[1], rng)
+            with limited(self.field, _PROOF_SECONDS, "Proving the equivalence"):
+                self.finding = exact_search(self.systems[0], self.systems[1], rng)
             return
         # Where a zero may be a rounded number, an unvisited state may be a rare one, which a "no" must allow for.
         whole = linear.measured()
@@ -69,7 +73,8 @@ class Evidence:
     def verify(self) -> bool:
         finding, pair = self.finding, DirectSum(*self.systems)
         if finding.equivalent and self.field.exact:
-            return is_invariant(pair, self.subspace) and is_balanced(pair, self.subspace)
+            with limited(self.field, self._time_limit, "Checking the map between the models"):
+                return is_invariant(pair, self.subspace) and is_balanced(pair, self.subspace)
         if finding.equivalent:
             return float_residual(pair, self.subspace) <= explained_residual(*self.measured)
         if finding.letters is None:
@@ -110,8 +115,8 @@ class Evidence:
         """The subspace says which rows of the two systems have the same future; read that in minimal coordinates."""
         (rows, columns), (other_rows, other_columns) = self._frames
         left, right = DirectSum(*self.systems).halves(self.subspace.rows)
-        divide = solve if self.field.exact else lambda _, matrix, target: np.linalg.lstsq(matrix, target)[0]
+        divide: Any = solve if self.field.exact else lambda _, matrix, target: np.linalg.lstsq(matrix, target)[0]
         with limited(self.field, self._time_limit, "Finding the map between the models"):
             if self.subspace.side == "observable":
-                return divide(self.field, right @ other_rows.T, left @ rows.T).T  # type: ignore[union-attr]
+                return divide(self.field, right @ other_rows.T, left @ rows.T).T
             return divide(self.field, left @ columns, right @ other_columns)

@@ -1,10 +1,12 @@
 """Equivalence of two exact systems: a shortest separating word, or an invariant subspace on which they agree."""
 
+from contextlib import suppress
 from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
+from hmmident.algebra.budget import TimeLimitError
 from hmmident.algebra.rational import QQ
 from hmmident.algebra.span import InvariantSpan
 from hmmident.equivalence.systems.certificates import DirectSum, Side, Subspace, is_balanced
@@ -27,9 +29,8 @@ class Finding(NamedTuple):
 
 def _separating_word(pair: DirectSum, span: InvariantSpan, longest: float) -> list[int] | None:
     for length, level in enumerate(span):
-        if len(
-            differing := np.flatnonzero(np.not_equal(*(x.residues for x in pair.sides("observable", level.vectors))))
-        ):
+        one, other = pair.sides("observable", level.vectors)
+        if len(differing := np.flatnonzero(one.residues != other.residues)):
             return span.word(length, int(differing[0]))
         if length >= longest:
             break
@@ -48,8 +49,9 @@ def exact_search(first: System, second: System, rng: np.random.Generator) -> Fin
         if side == "observable":
             word = _separating_word(residues, span, np.inf if word is None else len(word) - 1) or word
             draws += 1
-        if word is None and (space := prover.offer(side, span)) and is_balanced(pair, space):
-            return Finding(True, subspace=space, failure_probability=0.0)
+        with suppress(TimeLimitError):
+            if word is None and (space := prover.offer(side, span)) and is_balanced(pair, space):
+                return Finding(True, subspace=space, failure_probability=0.0)
         if word is None and first.field is QQ:
             continue
         length = span.length + 1 if word is None else len(word) - 1

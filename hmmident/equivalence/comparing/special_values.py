@@ -23,8 +23,9 @@ def special_values(first: Model, second: Model, time_limit: float) -> Any:
 
 def _with_waiting(system: System) -> System:
     """Seeing and waiting as separate letters. I + Q alone would not do: it is singular at some values."""
+    assert system.emission is not None
     identity = system.field.eye(system.size)
-    seeing = system.emission.T[:, :, None] * identity  # type: ignore[union-attr]
+    seeing = system.emission.T[:, :, None] * identity
     return System(
         system.field, system.start, np.concatenate([seeing, [system.matrices - identity]]), None, system.final
     )

@@ -12,6 +12,7 @@ from hmmident.models.laws import Law
 from hmmident.models.words import Word, float_power
 
 _DRAWS = 8
+_SMALL_COUNTS = 128
 
 
 def witness(linear: Linearized, letters: list[int], delay: int) -> tuple[Word, int]:
@@ -54,8 +55,7 @@ def _observations(linear: Linearized, letters: list[int], delay: int) -> list[ob
     for time in range(len(letters)):
         active = [np.flatnonzero(row > 0) for row in rows]
         sources = [own[state] for own, states in zip(laws, active, strict=True) for state in states]
-        candidates = np.concatenate([draw(law, _DRAWS, rng) for law in sources]).astype(float)
-        candidates = np.concatenate([candidates.round(digits) for digits in (1, 4, 16)])
+        candidates = _candidates(sources, rng)
         logs = [
             np.array([log_density(own[k], candidates) for k in ks]).reshape(len(ks), len(candidates)).T
             for own, ks in zip(laws, active, strict=True)
@@ -76,6 +76,17 @@ def _observations(linear: Linearized, letters: list[int], delay: int) -> list[ob
         values = [int(x) if kind == "count" else float(x) for x, kind in zip(candidates[best], kinds, strict=True)]
         word.append(values[0] if len(values) == 1 else tuple(values))
     return word
+
+
+def _candidates(laws: list[Law], rng: np.random.Generator) -> np.ndarray:
+    """Draws from each law, short decimals first; and, since no draw shows a rare count, one draw with small counts."""
+    draws = np.concatenate([draw(law, _DRAWS, rng) for law in laws]).astype(float)
+    with np.errstate(over="ignore"):
+        rounded = [np.where(np.abs(draws) < 1e15, draws.round(digits), draws) for digits in (1, 4)]
+    counts = [k for k, kind in enumerate(laws[0].coordinates) if kind == "count"]
+    smallest = np.arange(max(2, _SMALL_COUNTS // max(1, len(counts))))[:, None]
+    varied = [np.where(np.arange(draws.shape[1]) == k, smallest, rounded[1][0]) for k in counts]
+    return np.concatenate([*rounded, draws, *varied])
 
 
 def _state_laws(chain: Chain, size: int) -> list[Law]:

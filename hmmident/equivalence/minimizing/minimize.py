@@ -9,7 +9,7 @@ import numpy as np
 from hmmident.equivalence.comparing.compare import compare
 from hmmident.equivalence.comparing.evidence import arithmetic_of, limited
 from hmmident.equivalence.minimizing.reduction import Analysis, Fault, reduce_states
-from hmmident.equivalence.minimizing.reporting import fault_lines, how_sure, rounding_note
+from hmmident.equivalence.minimizing.reporting import fault_lines, hidden_relation, how_sure, rounding_note
 from hmmident.equivalence.systems.measured import precision_from
 from hmmident.io import convert
 from hmmident.models import Cohorts, Model
@@ -71,6 +71,7 @@ class Minimization(Result):
         yield from fault_lines(self.faults)
         if self.order is None:
             yield "The order is undecided at this precision, so a smaller model may exist."
+            yield from hidden_relation(self._analyses[0])
         elif not self.is_minimal:
             yield (
                 f"The order is {self.order}: a linear realization of that size exists, perhaps with negative entries. "
@@ -101,14 +102,16 @@ def minimize(model: Any, *, tolerance: float | None = None, time_limit: float = 
     point = model.at() if precision is None or model.is_symbolic else model.at().floating()
     analyses: list[Analysis] = []
     faults: list[Fault] = []
+    orders: list[int | None] = []
     for chain in point.cohorts:
         with limited(chain.field, time_limit, "Minimizing"):
             analysis, found = reduce_states(Analysis(chain, precision, rng))
+            orders.append(analysis.order)
         analyses.append(analysis)
         faults += found
-    chains, orders = [analysis.chain for analysis in analyses], [analysis.order for analysis in analyses]
+    chains = [analysis.chain for analysis in analyses]
     return Minimization(
-        order=None if None in orders else max(orders),  # type: ignore[type-var]
+        order=None if None in orders else max(filter(None, orders)),
         size=max(chain.size for chain in chains),
         original_size=max(chain.size for chain in point.cohorts),
         model=point if not faults else Cohorts(chains) if isinstance(model, Cohorts) else chains[0],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,16 +20,21 @@ from hmmident.equivalence.spaces.floating import FloatSpaces
 from hmmident.equivalence.systems.linearize import linearize
 from hmmident.equivalence.systems.partitions import by_emission, first_members, indicators, lumping
 from hmmident.equivalence.systems.residues import images, proved_spans
+from hmmident.equivalence.systems.trials import is_faithful, trials
 from hmmident.models.chain import Chain
 from hmmident.models.keys import Labels
 from hmmident.models.precision import Precision
 from hmmident.results import listing, shown
 
+Kind = Literal["unvisited", "same future", "mixed future", "same past", "mixed past"]
+_FUTURE: tuple[Kind, Kind] = ("same future", "mixed future")
+_PAST: tuple[Kind, Kind] = ("same past", "mixed past")
+
 
 class Fault(NamedTuple):
     """Why some states are not needed. Each fault speaks of the model that is left after those before it."""
 
-    kind: Literal["unvisited", "same future", "mixed future", "same past", "mixed past"]
+    kind: Kind
     states: Labels
     """For a mixture, the redundant state and then its ingredients."""
     weights: tuple[Any, ...] = ()
@@ -65,11 +71,28 @@ class Analysis:
 
     @cached_property
     def frame(self) -> tuple[Array, Array]:
-        return exact_frame(self.system, self.rng) if self.field.exact else self.spaces.frame()  # type: ignore[union-attr]
+        if not self.field.exact and isinstance(self.spaces, FloatSpaces):
+            return self.spaces.frame()
+        return exact_frame(self.system, self.rng)
 
     @cached_property
     def order(self) -> int | None:
         """For a chain with steps: the most dimensions that it needs at any one time."""
+        return self._linear_order if self.hidden_order is None else None
+
+    @cached_property
+    def hidden_order(self) -> int | None:
+        """With parameters: the order at random values, if rational functions miss a relation that lowers it."""
+        if not self.chain.parameters or (self.precision is None and is_faithful([self.chain])):
+            return None
+        points = (trial.points[0].cohorts[0].floating() for trial in trials([self.chain], 2, self.rng))
+        orders = [Analysis(point, self.precision, self.rng).order for point in islice(points, 2)]
+        if not orders or None in orders:
+            return None
+        return order if (order := max(filter(None, orders))) < (self._linear_order or 0) else None
+
+    @cached_property
+    def _linear_order(self) -> int | None:
         if self.horizon is None:
             return len(self.frame[0]) if self.field is QQ else self.spaces.order
         if None in (self.spaces.reachable_dimension, self.spaces.observable_dimension):
@@ -110,7 +133,7 @@ def _lumped(analysis: Analysis, draft: Draft) -> Iterator[Reduced]:
     groups = np.argsort(np.argsort(firsts))[blocks.ravel()]
     if len(firsts) < analysis.chain.size and (not field.exact or _is_lumping(analysis, labels)):
         kept, shares = first_members(groups), field.array(indicators(groups).T)
-        yield draft.redirected(kept, shares), _faults(field, draft.states, kept, shares, "future")
+        yield draft.redirected(kept, shares), _faults(draft.states, kept, shares, _FUTURE)
 
 
 def _is_lumping(analysis: Analysis, labels: np.ndarray) -> bool:
@@ -119,17 +142,18 @@ def _is_lumping(analysis: Analysis, labels: np.ndarray) -> bool:
     return all(np.all(rows == rows[..., leaders, :]) for rows in (moves, system.emission) if rows is not None)
 
 
-def _faults(field: Field, states: Labels, kept: np.ndarray, shares: Array, side: str) -> list[Fault]:
-    support, twins, faults = np.asarray(shares != 0, dtype=bool), {}, []  # type: ignore[var-annotated]
+def _faults(states: Labels, kept: np.ndarray, shares: Array, kinds: tuple[Kind, Kind]) -> list[Fault]:
+    """``kinds`` are those of a state that equals one other, and of a mixture."""
+    support, mixtures = np.asarray(shares != 0, dtype=bool), []
+    twins: dict[int, list[int]] = {}
     for state in np.delete(np.arange(len(states)), kept).tolist():
         parts = np.flatnonzero(support[state])
         if len(parts) == 1:
             twins.setdefault(kept[parts[0]], [kept[parts[0]]]).append(state)
         else:
             names = tuple(states[k] for k in (state, *kept[parts]))
-            faults.append(Fault(f"mixed {side}", names, tuple(shares[state, parts].tolist())))  # type: ignore[arg-type]
-    same = [Fault(f"same {side}", tuple(states[k] for k in sorted(group))) for group in twins.values()]  # type: ignore[arg-type]
-    return same + faults
+            mixtures.append(Fault(kinds[1], names, tuple(shares[state, parts].tolist())))
+    return [Fault(kinds[0], tuple(states[k] for k in sorted(group))) for group in twins.values()] + mixtures
 
 
 def _by_cones(analysis: Analysis, draft: Draft) -> Iterator[Reduced]:
@@ -141,12 +165,12 @@ def _by_cones(analysis: Analysis, draft: Draft) -> Iterator[Reduced]:
         if side == "observable":
             kept, shares = extreme_rays(field, _relations(field, analysis.over_states(basis)))
             if len(kept) < len(shares):
-                yield draft.redirected(kept, shares), _faults(field, draft.states, kept, shares, "future")
+                yield draft.redirected(kept, shares), _faults(draft.states, kept, shares, _FUTURE)
         elif analysis.horizon is None:
             for relations in _relations_of_pasts(analysis, field, basis):
                 kept, shares = extreme_rays(field, relations)
                 if len(kept) < len(shares):
-                    yield draft.pooled(kept, shares.T), _faults(field, draft.states, kept, shares, "past")
+                    yield draft.pooled(kept, shares.T), _faults(draft.states, kept, shares, _PAST)
 
 
 def _bases(analysis: Analysis) -> Iterator[tuple[str, Array]]:
@@ -185,8 +209,8 @@ def _relations_of_pasts(analysis: Analysis, field: Field, basis: Array) -> Itera
 
 
 def _still_equivalent(analysis: Analysis, smaller: Chain) -> bool:
-    chains, options = [analysis.chain, smaller], {"horizon": analysis.horizon, "precision": analysis.precision}
-    linear = linearize(chains, RR, zeros=True, rng=analysis.rng, **options)  # type: ignore[arg-type]
+    chains, rng = [analysis.chain, smaller], analysis.rng
+    linear = linearize(chains, RR, horizon=analysis.horizon, precision=analysis.precision, zeros=True, rng=rng)
     return Evidence(linear, analysis.rng, 0).finding.equivalent is True
 
 

@@ -19,7 +19,8 @@ def how_sure(analysis: Analysis) -> str:
     if analysis.field.exact:
         if not analysis.chain.parameters:
             return "Arithmetic: exact."
-        functions = "" if analysis.field.is_free else ", taking each exp, log, sqrt and expit as a further unknown"  # type: ignore[attr-defined]
+        rational = all(entry.is_rational for block in analysis.chain.blocks for entry in block.expressions.values())
+        functions = "" if rational else ", taking each exp, log, sqrt and expit as a further unknown"
         return f"Arithmetic: symbolic, for generic values{functions}; the chance of an error is below 1e-12."
     precision = max((analysis.precision or analysis.chain.precision).coarser(COMPUTED))
     gap = analysis.spaces.gaps["order"]
@@ -27,6 +28,14 @@ def how_sure(analysis: Analysis) -> str:
         f"; the weakest direction counted is {gap:.1e} times its noise" if analysis.order and math.isfinite(gap) else ""
     )
     return f"Arithmetic: floating point, with entries good to {precision:.1e}{clear}."
+
+
+def hidden_relation(analysis: Analysis) -> Iterator[str]:
+    if analysis.hidden_order is not None:
+        yield (
+            f"At random values of the parameters the order is {analysis.hidden_order}, through rounding or an identity "
+            "between exp, log and sqrt that the symbolic analysis does not see. Give values for a verdict."
+        )
 
 
 def rounding_note(analysis: Analysis) -> Iterator[str]:

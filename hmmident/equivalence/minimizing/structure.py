@@ -10,7 +10,7 @@ from hmmident.algebra.floating import RR
 from hmmident.algebra.linear import nullspace, rank
 from hmmident.equivalence.comparing.evidence import arithmetic_of, limited
 from hmmident.equivalence.minimizing.reduction import Analysis, Fault, reduce_states
-from hmmident.equivalence.minimizing.reporting import fault_lines, how_sure, rounding_note
+from hmmident.equivalence.minimizing.reporting import fault_lines, hidden_relation, how_sure, rounding_note
 from hmmident.equivalence.systems.measured import precision_from
 from hmmident.errors import HmmidentError, ModelError
 from hmmident.io import convert
@@ -101,9 +101,14 @@ class Structure(Result):
         """With parameters: polynomials that must not vanish for ``kernel`` and ``quotient`` to be as given."""
         if self.arithmetic != "symbolic":
             return ()
+        system = self._analysis.system
+        field: Any = system.field
+        poles = [x.denominator for part in (system.matrices, system.emission) if part is not None for x in part.flat]
+        # The field is the model's, and remembers what other analyses divided by.
+        earlier = len(field.divisors)
         with self._limited("assumptions"):
-            self._analysis.system.observable().complete()
-            return self._analysis.field.assumptions()  # type: ignore[attr-defined]
+            system.observable().complete()
+            return field.assumptions([*poles, *field.divisors[earlier:]])
 
     @cached_property
     def faults(self) -> tuple[Fault, ...]:
@@ -124,6 +129,7 @@ class Structure(Result):
             yield f"Minimal: the order is {self.order}, so no HMM of this process has fewer states."
         elif self.order is None:
             yield f"Undecided: at this precision no clear gap shows whether all {states} are needed."
+            yield from hidden_relation(self._analysis)
         else:
             yield f"Redundant: the model has {states}, but its order is {self.order}."
         yield from fault_lines(self.faults)
@@ -163,5 +169,17 @@ def structure(model: Any, *, tolerance: float | None = None, time_limit: float =
         with limited(analysis.field, time_limit, "Finding the order"):
             order, bases = analysis.order, map(analysis.over_states, (spaces.reachable, spaces.observable))
             dimensions = [found and rank(spaces.field, rows) for found, rows in zip(dimensions, bases, strict=True)]
-    sure = (spaces.gaps, spaces.failure_probability)
-    return Structure(point.size, order, *dimensions, arithmetic_of(analysis.field), *sure, analysis, time_limit)  # type: ignore[call-arg,arg-type]
+    elif analysis.hidden_order is not None:
+        order = None
+    reachable, observable = dimensions if analysis.hidden_order is None else (None, None)
+    return Structure(
+        size=point.size,
+        order=order,
+        reachable_dimension=reachable,
+        observable_dimension=observable,
+        arithmetic=arithmetic_of(analysis.field),
+        gaps=spaces.gaps,
+        failure_probability=spaces.failure_probability,
+        _analysis=analysis,
+        _time_limit=time_limit,
+    )

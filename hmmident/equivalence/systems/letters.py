@@ -64,6 +64,14 @@ class Reader:
         return shown + errors + (values * errors.sum() if block.kind == "probabilities" else 0)
 
 
+def _spreads(entries: Array, is_sd: bool, field: Field) -> Array:
+    """A covariance matrix, flat. In floats the diagonal holds standard deviations, whose squares may overflow."""
+    if field.exact:
+        return entries * entries if is_sd else entries
+    diagonal = np.eye(math.isqrt(len(entries)), dtype=bool).ravel()
+    return entries if is_sd else np.where(diagonal, np.sqrt(np.abs(entries)), entries)
+
+
 def atom_of(term: Term, read: Reader) -> tuple[tuple[str, ...], Array]:
     """The families of a term's coordinates, and the parameters of the infinite ones; all normals as one."""
     field, families, numbers, normals = read.field, [], [read.field.zeros(1)], []
@@ -73,7 +81,7 @@ def atom_of(term: Term, read: Reader) -> tuple[tuple[str, ...], Array]:
         if is_normal:
             numbers.append(read(law.parameters["mean"]))
             spread = read(law.parameters.get("covariance") or law.parameters["sd"])
-            normals.append(spread * spread if law.family == "normal" else spread)
+            normals.append(_spreads(spread, law.family == "normal", field))
         elif law.family not in FINITE:
             numbers.append(read(law.parameters["rate"]))
     size, first = families.count("normal"), 0
@@ -119,12 +127,40 @@ def events_of(laws: list[Law | None], readers: list[Reader]) -> Array:
             row = read(law.parameters["probabilities"])
         elif one_binomial:
             row = _powers(read(law.parameters["p"]), width, field)[1:]  # scaled factorial moments
+        elif field.exact:
+            successes, failures = (_powers(read(law.parameters["p"], f), law.trials, field) for f in (False, True))
+            row = field.array([math.comb(law.trials, k) for k in range(law.trials + 1)]) * successes * failures[::-1]
         else:
             row, (success, failure) = field.ones(1), (read(law.parameters["p"], flag) for flag in (False, True))
             for _ in range(law.trials):
                 row = np.concatenate([row * failure, field.zeros(1)]) + np.concatenate([field.zeros(1), row * success])
         table[k, : len(row)] = row
     return table
+
+
+def _binomial_letters(laws: list[Law | None], views: list[list[Reader]], reduce: Any) -> np.ndarray | None:
+    """Indicator rows for the distinct binomial laws of one coordinate, if they are sure to be linearly independent.
+
+    With one n, any n + 1 are. With several, k laws are if each has p > 0 and n >= k^2: their generating functions then
+    have more zeros than their Wronskian allows. Moments would tell them apart too, but in floats only faintly.
+    """
+    places = [k for k, law in enumerate(laws) if law]
+    present = [law for law in laws if law and law.family == "binomial"]
+    if len(present) < len(places):
+        return None
+    chances = [
+        np.concatenate([view[k](law.parameters["p"]) for k, law in zip(places, present, strict=True)]) for view in views
+    ]
+    values = chances[0] if len(views) > 1 else reduce(chances[0]).residues
+    errors = chances[1] - values if len(views) > 1 else 0 * values
+    sizes, kinds = np.unique([law.trials for law in present], return_inverse=True)
+    labels = split(kinds, values[:, None], errors[:, None])
+    distinct = labels.max() + 1
+    if not (sizes[0] >= distinct - 1 if len(sizes) == 1 else sizes[0] >= distinct**2 and (values > errors).all()):
+        return None
+    rows = np.zeros((distinct, len(laws)), dtype=bool)
+    rows[:, places] = indicators(labels)
+    return rows
 
 
 def finite_factors(term: Term) -> list[Law | None]:
@@ -150,7 +186,8 @@ def letter_table(
     echelon.extend(reduce(basis[0]))
     for finite in zip(*map(finite_factors, terms), strict=True):
         if any(finite):
-            events = [events_of(list(finite), view).T for view in views]
+            own = _binomial_letters(list(finite), views, reduce)
+            events = [events_of(list(finite), view).T if own is None else field.array(own) for view in views]
             new = [(rows[:, None] * event).reshape(-1, len(terms)) for rows, event in zip(basis, events, strict=True)]
             chosen = echelon.extend(reduce(new[0]))
             basis = [np.concatenate([rows, more[chosen]]) for rows, more in zip(basis, new, strict=True)]

@@ -5,17 +5,20 @@ Alphabets are matched, emission laws become letters, rates are uniformized, and 
 
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import EPSILON, RR
+from hmmident.algebra.linear import rank
 from hmmident.algebra.rational import QQ
 from hmmident.equivalence.systems.measured import COMPUTED, Measured, row_errors
 from hmmident.errors import ModelError, quoted
 from hmmident.models.blocks import Block
 from hmmident.models.chain import Chain, Step
+from hmmident.models.hmm import IndexedHMM
 from hmmident.models.keys import Labels
 from hmmident.models.laws import Law
 from hmmident.models.model import Model
@@ -74,7 +77,7 @@ def linearize(
         what = "states times symbols seen" if horizon else "states"
         raise ModelError(f"The model has {size:,} {what}; the limit for this analysis is {MAX_STATES:,}.")
     with_laws = any(chain.has_laws for chain in points)
-    points = [chain.function_form() if with_laws and chain.steps[0].joint else chain for chain in points]  # type: ignore[attr-defined]
+    points = [chain.function_form() if with_laws and isinstance(chain, IndexedHMM) else chain for chain in points]
     precisions = [precision or chain.precision for chain in points]
     symbols, orders = (None, []) if with_laws else shared_alphabet(points)
     speed = _speed(points, field) if points[0].continuous_time else None
@@ -117,8 +120,9 @@ def _law_tables(chains: list[Chain], precisions: list[Precision], field: Field, 
     from hmmident.equivalence.systems.letters import letter_table
 
     groups = [[step.laws or categorical_laws(chain, step) for step in chain.steps] for chain in chains]
-    owned = [(law, own) for group, own in zip(groups, precisions, strict=True) for laws in group for law in laws]
-    parts = letter_table(*zip(*owned, strict=True), field, rng)  # type: ignore[call-arg]
+    laws = [law for group in groups for step in group for law in step]
+    owned = [own for chain, own in zip(chains, precisions, strict=True) for _ in range(chain.size * len(chain.steps))]
+    parts = letter_table(laws, owned, field, rng)
     tables, first = [], 0
     for chain in chains:
         rows = [slice(first, first := first + chain.size) for _ in chain.steps]
@@ -130,7 +134,8 @@ def categorical_laws(chain: Chain, step: Step) -> tuple[Law, ...]:
     """The rows of an emission matrix as laws of the counts 0, 1, 2..."""
     if [str(symbol) for symbol in chain.symbol_labels] != [str(k) for k in range(len(chain.symbol_labels))]:
         raise ModelError("To be compared with emission laws, a model's symbols must be the counts 0, 1, 2... in order.")
-    assert step.emission is not None
+    if step.emission is None:
+        raise ModelError("Y-indexed matrices give no state an emission law of its own, so they cannot be matched.")
     matrix, width = step.emission, step.emission.shape[1]
     numbers = matrix.numbers
     rows = [{p % width: e for p, e in matrix.expressions.items() if p // width == k} for k in range(chain.size)]
@@ -141,9 +146,19 @@ def categorical_laws(chain: Chain, step: Step) -> tuple[Law, ...]:
 def _speed(chains: list[Chain], field: Field) -> Any:
     """A c above twice every exit rate, so that I + Q/c is stochastic and invertible: it then generates what Q does."""
     if field is not QQ and field.exact:
-        return 1
+        return _generic_speed(chains, field)
     fastest = max(float(-chain.steps[0].moves(RR, chain.size).diagonal().min()) for chain in chains)
     return Fraction(2) ** int(np.frexp(3 * fastest)[1])
+
+
+def _generic_speed(chains: list[Chain], field: Field) -> int:
+    """With parameters, the least whole c for which I + Q/c is invertible at some values, and so at almost all."""
+    from hmmident.equivalence.systems.residues import images
+
+    generators = [System(field, None, c.steps[0].moves(field, c.size), None, field.ones(c.size)) for c in chains]
+    rates = [image.matrices for image in next(images(generators, np.random.default_rng(0)))]
+    modular = rates[0].field
+    return next(c for c in count(1) if all(rank(modular, q + modular.eye(len(q)) * c) == len(q) for q in rates))
 
 
 class _Entries:
