@@ -57,6 +57,7 @@ def per_iteration(states, symbols):
         steps = BaumWelch(Problem(chart, read_samples(chart.model, data, None, None, None)))
         return steps.run(chart.given, 20, 0.0).evaluations
 
+    hi.fit(model, data[:200_000], starts=1, max_iterations=0, standard_errors=False)  # compiles for this size
     ours, evaluations = timed(twenty)
     theirs = cpu_time(lambda: peer(states, symbols, 0, 2, -np.inf).fit(data[:, None])) / 2
     job = f"Baum-Welch iteration, {states} states, {symbols} symbols, 10^6 observations"

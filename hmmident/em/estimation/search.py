@@ -142,13 +142,13 @@ class Search:
         sound, top = best.merit
         values = np.sort([c.merit[1] for c in self.finished if c.merit[0] and c.gain == 0])
         rivals = int((np.diff(values[values > top - 12]) > self._same).sum())
+        lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (sound, top - self._same))
+        if lead <= least and max(chain.size for chain in self.problem.chart.model.cohorts) > 4:
+            return max(4, least // 2)  # with many states, even the common maximum must survive some variations
         if sound and self.hits >= 3 and done >= least * (1 + min(rivals, 8) + (self._patient and rivals > 0)):
             return 0
-        if sum(c.evaluations for c in self.finished) > self._evaluations and done >= (
-            least if self.hits > 1 else 2 * least
-        ):
+        if sum(c.evaluations for c in self.finished) > self._evaluations and (self.hits >= 3 or lead > 2 * least):
             return 0
-        lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (sound, top - self._same))
         most = max(3 * least, min(8 * least, MOST_STARTS) if sound else 0)
         return 0 if lead > most or done >= 2 * most else max(4, least // 2)
 
