@@ -146,7 +146,7 @@ class Expression:
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> "Expression":
-        return MINUS_ONE * self
+        return Expression("product", MINUS_ONE, self) if self.kind == "name" else MINUS_ONE * self
 
     def __sub__(self, other: Any) -> "Expression":
         return self + -_expression(other)

@@ -17,6 +17,7 @@ _WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 _LIMB_BITS = 17
 _LONGEST_SUM = 4096
 _LONGEST_DIRECT_SUM = 128
+_THIN = 4
 
 
 def _is_prime(number: int) -> bool:
@@ -125,9 +126,19 @@ class ModularArray(ExactArray):
             )
             return head + tail
         rows, columns = (a.shape[-2] if a.ndim > 1 else 1), (b.shape[-1] if b.ndim > 1 else 1)
+        if a.ndim == b.ndim == 2 and inner > _LONGEST_DIRECT_SUM and min(rows, columns) <= _THIN:
+            return self._thin_product(a, b)
         if inner <= _LONGEST_DIRECT_SUM and (min(rows, inner, columns) < 16 or rows * inner * columns < 40_000):
             return self.field.remainder(a @ b, a.astype(float) @ b.astype(float))
         return self.field.remainder(*_product_by_limbs(a, b))
+
+    def _thin_product(self, a: np.ndarray, b: np.ndarray) -> "ModularArray":
+        """With a few rows or columns, cutting the other factor into limbs would cost more than the product."""
+        parts = [slice(first, first + _LONGEST_DIRECT_SUM) for first in range(0, len(b), _LONGEST_DIRECT_SUM)]
+        a, b = (np.ascontiguousarray(a), b) if len(a) <= _THIN else (a, np.asfortranarray(b))
+        wrapped = np.array([np.einsum("ij,jk->ik", a[:, part], b[part]) for part in parts])
+        estimate = np.array([a[:, part].astype(float) @ b[part].astype(float) for part in parts])
+        return self._from_parts(self.field.remainder(wrapped, estimate).residues.sum(axis=0) % self.field.prime)
 
 
 def _product_by_limbs(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

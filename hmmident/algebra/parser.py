@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -19,19 +19,7 @@ MAX_DIGITS = 4000
 NAME = r"[^\W\d]\w*(?:\[\d+(?:, ?\d+)*\]|\.[^\W\d]\w*)*"
 DECIMAL = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
-_GRAMMAR = rf"""
-?start: sum
-?sum: term (PLUS term)*
-?term: signed (TIMES signed)*
-?signed: power | PLUS signed -> sign
-?power: atom | atom ("^" | "**") signed -> power
-?atom: NUMBER -> number | NAME -> name | NAME "(" sum ")" -> call | "(" sum ")"
-PLUS: /[-+]/
-TIMES: /\*(?!\*)|\//
-NAME: /{NAME}/
-NUMBER: /{DECIMAL}/
-%ignore /\s+/
-"""
+_TOKEN = re.compile(rf"\s*(?:(?P<number>{DECIMAL})|(?P<name>{NAME})|(?P<other>\*\*|.)|(?P<end>$))", re.DOTALL)
 
 _TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{MULTIPLICATION SIGN}": "*", "·": "*"})
 
@@ -96,41 +84,78 @@ def _product(factors: list[Expression]) -> Expression:
     return product(factors)
 
 
-class _Builder:
-    """Lark calls the method named after each rule with the rule's children."""
+class _Parser:
+    """Recursive descent, with a method for each rule of the grammar:
 
-    def number(self, parts: list[Any]) -> Expression:
-        return number(decimal_fraction(str(parts[0])))
+    sum    = term (("+" | "-") term)*
+    term   = signed (("*" | "/") signed)*
+    signed = ("+" | "-")* atom [("^" | "**") signed]
+    atom   = NUMBER | NAME | NAME "(" sum ")" | "(" sum ")"
+    """
 
-    def name(self, parts: list[Any]) -> Expression:
-        return name(str(parts[0]).replace(" ", ""))
+    def __init__(self, text: str) -> None:
+        self._tokens = _TOKEN.finditer(text)
+        self._next = next(self._tokens)
 
-    def call(self, parts: list[Any]) -> Expression:
-        if (function := str(parts[0]).lower()) not in FUNCTIONS:
-            hint = suggestion(function, FUNCTIONS) or " To multiply, write *."
-            raise ModelError(f"{quoted(parts[0])} is not one of the functions {', '.join(FUNCTIONS)}.{hint[:-1]}")
-        return call(function, parts[1])
+    def _take(self, kind: str, *texts: str) -> str | None:
+        """The next token, if it is of this kind and, where ``texts`` are given, one of them."""
+        found = self._next[kind]
+        if found is None or (texts and found not in texts):
+            return None
+        self._next = next(self._tokens)
+        return found
 
-    def sign(self, parts: list[Any]) -> Expression:
-        return -parts[1] if parts[0] == "-" else parts[1]
+    def _unexpected(self) -> ModelError:
+        rest = self._next.string[self._next.start() :].lstrip()
+        return ModelError(f"{quoted(rest, 12)} is unexpected" if rest else "it ends too early")
 
-    def power(self, parts: list[Any]) -> Expression:
-        return _power(*parts)
+    def whole(self) -> Expression:
+        expression = self._sum()
+        if self._next["end"] is None:
+            raise self._unexpected()
+        return expression
 
-    def sum(self, parts: list[Any]) -> Expression:
-        _check_digits(parts[::2])
-        return total([parts[0], *map(self.sign, zip(parts[1::2], parts[2::2], strict=True))])  # type: ignore[arg-type]
+    def _sum(self) -> Expression:
+        terms = [self._term()]
+        while sign := self._take("other", "+", "-"):
+            terms.append(self._term() if sign == "+" else -self._term())
+        _check_digits(terms)
+        return total(terms) if len(terms) > 1 else terms[0]
 
-    def term(self, parts: list[Any]) -> Expression:
-        pairs = zip(parts[1::2], parts[2::2], strict=True)
-        return _product([parts[0], *(factor if sign == "*" else factor**-1 for sign, factor in pairs)])
+    def _term(self) -> Expression:
+        factors = [self._signed()]
+        while sign := self._take("other", "*", "/"):
+            factors.append(self._signed() if sign == "*" else self._signed() ** -1)
+        return _product(factors) if len(factors) > 1 else factors[0]
+
+    def _signed(self) -> Expression:
+        negative = False
+        while sign := self._take("other", "+", "-"):
+            negative ^= sign == "-"
+        value = self._atom()
+        if self._take("other", "^", "**"):
+            value = _power(value, self._signed())
+        return -value if negative else value
+
+    def _atom(self) -> Expression:
+        if digits := self._take("number"):
+            return number(decimal_fraction(digits))
+        word = self._take("name")
+        if not self._take("other", "("):
+            if word is None:
+                raise self._unexpected()
+            return name(word.replace(" ", ""))
+        inner = self._sum()
+        if not self._take("other", ")"):
+            raise self._unexpected()
+        return inner if word is None else _call(word, inner)
 
 
-@cache
-def _parser() -> Any:
-    from lark import Lark
-
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
+def _call(word: str, argument: Expression) -> Expression:
+    if (function := word.lower()) not in FUNCTIONS:
+        hint = suggestion(function, FUNCTIONS) or " To multiply, write *."
+        raise ModelError(f"{quoted(word)} is not one of the functions {', '.join(FUNCTIONS)}.{hint[:-1]}")
+    return call(function, argument)
 
 
 @lru_cache(maxsize=4096)
@@ -141,14 +166,7 @@ def _from_text(text: str) -> Expression:
         return name(text.replace(" ", ""))
     if max(accumulate((c == "(") - (c == ")") for c in text), default=0) > MAX_DEPTH:
         raise ModelError(f"it is nested more than {MAX_DEPTH} deep")
-    from lark import UnexpectedInput
-
-    try:
-        return _checked(_parser().parse(text.translate(_TYPESET)))
-    except UnexpectedInput as error:
-        if getattr(getattr(error, "token", None), "type", None) == "$END":
-            raise ModelError("it ends too early") from None
-        raise ModelError(f"{quoted(text[error.pos_in_stream :], 12)} is unexpected") from None
+    return _checked(_Parser(text.translate(_TYPESET)).whole())
 
 
 def _from_sympy(node: Any) -> Expression:

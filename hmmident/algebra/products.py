@@ -1,14 +1,18 @@
-"""Long products of matrices with one column."""
+"""Long products of matrices between a row and a column."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmmident.algebra.fields import Array
 from hmmident.algebra.integers import compact
-from hmmident.algebra.rational import RationalArray, reduced_fractions
+from hmmident.algebra.rational import RationalArray
+
+_FLINT_FROM = 30_000
+"""Bits from which arithmetic repays importing python-flint."""
 
 
 class _Cleared(NamedTuple):
@@ -34,23 +38,38 @@ def _cleared(factor: RationalArray) -> _Cleared:
     return _Cleared(rows, firsts, columns, integers[places].astype(object), common // own, common)
 
 
-def product_with(factors: Sequence[Array], column: Array) -> Array:
-    """``factors[0] @ ... @ factors[-1] @ column``. A vector stands for its diagonal matrix.
+def product_of(row: Array, factors: Sequence[Array], column: Array) -> Array:
+    """``row @ factors[0] @ ... @ factors[-1] @ column``, as an array of one number.
 
-    Fractions are reduced only at the end: greatest common divisors would cost far more than the products.
+    A vector among the factors stands for its diagonal matrix. Fractions are reduced only at the end: greatest common
+    divisors would cost far more than the products.
 
     >>> from hmmident.algebra.rational import QQ
-    >>> product_with([QQ.array([1, 2]) / 3, QQ.array([[1, 1], [0, 1]]) / 2], QQ.ones(2)).tolist()
-    [Fraction(1, 3), Fraction(1, 3)]
+    >>> product_of(QQ.ones(2), [QQ.array([1, 2]) / 3, QQ.array([[1, 1], [0, 1]]) / 2], QQ.ones(2)).tolist()
+    [Fraction(2, 3)]
     """
+    # From the right, so that the row, whose exact entries may be very long, is met once.
     if not isinstance(column, RationalArray):
         for factor in reversed(factors):
             column = factor * column if factor.ndim == 1 else factor @ column
-        return column
+        return row @ column[:, None]
+    factors = [row[None], *factors, column]
     cleared = {key: _cleared(factor) for key, factor in {id(factor): factor for factor in factors}.items()}
-    (integers,), ((denominator,),) = (part.astype(object) for part in column[None].integer_rows())
-    for factor in reversed(factors):
-        matrix, image = cleared[id(factor)], np.zeros(len(integers), dtype=object)
-        image[matrix.rows] = np.add.reduceat(matrix.entries * integers[matrix.columns], matrix.firsts) * matrix.scales
-        integers, denominator = image, denominator * matrix.denominator
-    return reduced_fractions(compact(integers), compact(denominator))
+    matrices = [cleared[id(factor)] for factor in reversed(factors)]
+    one, fraction = _number_types(sum(matrix.denominator.bit_length() for matrix in matrices))
+    integers, denominator = np.full(len(column), one, dtype=object), one
+    for matrix in matrices:
+        sums = np.add.reduceat(matrix.entries * integers[matrix.columns], matrix.firsts) * matrix.scales
+        integers, denominator = np.zeros(len(column), dtype=object), denominator * matrix.denominator
+        integers[matrix.rows] = sums
+    value = fraction(integers[0], denominator)
+    return RationalArray(compact([int(value.numerator)]), compact([int(value.denominator)]))
+
+
+def _number_types(bits: int) -> tuple[Any, Any]:
+    """The integer 1 and the type of fractions to work with."""
+    if bits < _FLINT_FROM:
+        return 1, Fraction
+    from flint import fmpq, fmpz
+
+    return fmpz(1), fmpq

@@ -1,8 +1,11 @@
 """The command line. It uses argparse and imports each analysis on demand, so that a short job starts fast."""
 
+import atexit
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from hmmident.cli.arguments import parser
 from hmmident.cli.status import Status
@@ -13,7 +16,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     options = parser().parse_args(arguments)
     try:
-        from hmmident.cli import commands
+        with _loading(own_process=arguments is None):
+            from hmmident.cli import commands
 
         status, text = commands.run(options)
         _say(text)
@@ -32,6 +36,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         traceback.print_exc()
         _complain("This is an internal error, not a verdict on the model.")
         return Status.INTERNAL_ERROR
+
+
+@contextmanager
+def _loading(own_process: bool) -> Iterator[None]:
+    """Modules are never garbage, and searching them for it, also at exit, is a tenth of a short command's time."""
+    if own_process:
+        gc.disable()
+        atexit.register(gc.freeze)
+    yield
+    if own_process:
+        gc.freeze()
+        gc.enable()
 
 
 def _say(text: str) -> None:

@@ -101,6 +101,8 @@ class Block:
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
+        if not self.written:
+            return tuple(key for key, _ in self.star_parameters())
         return tuple(dict.fromkeys(key for entry in self.expressions.values() for key in entry.names))
 
     @cached_property
@@ -152,7 +154,11 @@ class Block:
     def star_parameters(self) -> Iterator[tuple[str, int]]:
         """The name and the place of each ``*`` that is a parameter."""
         remainders = set(self.remainders.values())
-        return ((self.entry_name(p), p) for p in self.stars if p not in remainders and p == self._source(p))
+        places = [p for p in self.stars if p not in remainders and p == self._source(p)]
+        if len(self.shape) != 2:
+            return ((self.entry_name(p), p) for p in places)
+        block, width = self.name, self.shape[1]  # a large matrix has many names to spell
+        return ((f"{block}[{p // width},{p % width}]", p) for p in places)
 
 
 def _same(expression: Expression) -> Expression:

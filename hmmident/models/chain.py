@@ -172,7 +172,7 @@ class Chain(Model):
     def continuous_time(self) -> bool:
         return self.steps[0].transition is not None and self.steps[0].transition.kind == "rates"
 
-    @property
+    @cached_property
     def has_laws(self) -> bool:
         return any(step.laws for step in self.steps)
 

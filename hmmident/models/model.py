@@ -26,9 +26,6 @@ if TYPE_CHECKING:
 
 Value = Fraction | float
 
-COARSEST_ROUNDING = 0.005
-"""A typed 0.9 may stand for 0.904, but hardly for 0.86."""
-
 
 class Model:
     """The base of ``HMM``, ``IndexedHMM``, ``TimeVaryingHMM`` and ``Cohorts``."""
@@ -137,8 +134,7 @@ class Model:
 
     def as_rounded(self) -> Self | None:
         """For an exact model that was given in decimals: the floating one that takes them as rounded."""
-        rounding = Precision(*(min(error, COARSEST_ROUNDING) for error in self._rounding))
-        return self.floating(rounding) if self.exact and rounding.relative else None
+        return self.floating(self._rounding) if self.exact and self._rounding.relative else None
 
     def freed(self, known_initial: bool = False, zeros: str = "structural") -> Self:
         """A model of numbers as one of unknowns with values, named like ``transition[0,1]``; any other as it is."""

@@ -13,6 +13,9 @@ TYPED_DIGITS = 4
 _FEWEST_DIGITS = 3
 """No one rounds to fewer significant digits: 0.9 beside 0.001 is 0.900."""
 
+COARSEST_ROUNDING = 0.005
+"""A typed 0.9 may stand for 0.904, but hardly for 0.86."""
+
 _POWERS = np.array([float(10**k) for k in range(23)])
 
 
@@ -76,13 +79,24 @@ def rounding_of_one(row: np.ndarray, decimals: np.ndarray) -> float:
     return 0.5 * 10.0 ** -max(digits, _FEWEST_DIGITS) if digits and (row == 1).any() else 0.0
 
 
+def precision_of_entries(values: np.ndarray) -> Precision:
+    """``precision_of_digits`` for a whole model: a rate of 617.3 does not show that 0.9 may stand for 0.86."""
+    precision = precision_of_digits(values)
+    if precision.absolute <= COARSEST_ROUNDING:
+        return precision
+    large = np.abs(values[(values != np.round(values)) & (np.abs(values) > 1)])
+    return Precision(
+        min(precision.absolute / float(large.min(initial=np.inf)) or 1, COARSEST_ROUNDING), COARSEST_ROUNDING
+    )
+
+
 def precision_of_digits(values: np.ndarray) -> Precision:
     """The rounding that would print as these floats, by their longest ones.
 
     >>> precision_of_digits(np.array([0.125, 0.002, 1.0])), precision_of_digits(np.array([0.1235, 0.002341]))
     (Precision(relative=0.0005, absolute=0.0005), Precision(relative=0.0005, absolute=5e-07))
     """
-    values = np.abs(values[values != np.round(values)])
+    largest, values = float(np.abs(values).max(initial=1)), np.abs(values[values != np.round(values)])
     if not len(values):
         return DOUBLE
     digits, exponents = significant_digits(values), _exponents(values)
@@ -93,5 +107,5 @@ def precision_of_digits(values: np.ndarray) -> Precision:
     decimals = digits - 1 - exponents
     absolute = float(f"5e{-1 - decimals.max()}")
     if decimals[exponents == exponents.max()].max() == decimals.max():
-        return Precision(max(absolute / max(1.0, float(values.max())), EPSILON), absolute)
+        return Precision(max(absolute / largest, EPSILON), absolute)
     return Precision(float(f"5e-{max(digits.max(), _FEWEST_DIGITS)}"), absolute)

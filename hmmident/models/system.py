@@ -1,6 +1,6 @@
 """The linear system behind a model: a start, a matrix for each letter, and a final column."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmident.algebra.chains import closed_classes, reachable, stationary_law
 from hmmident.algebra.fields import Array, Field
-from hmmident.algebra.products import product_with
+from hmmident.algebra.products import product_of
 from hmmident.algebra.span import InvariantSpan
 
 EVERY = slice(None)
@@ -73,12 +73,18 @@ class System:
 
     def future(self, word: Iterable[int]) -> Array:
         """The column ``M[w] @ final``."""
-        letters = list(word)
+        column = self.final[None]
+        for letter in reversed(list(word)):
+            column = self.backward(column, [letter])[0]
+        return column[0]
+
+    def probability(self, word: Sequence[int]) -> Array:
+        """``start @ M[w] @ final``, as an array of one number."""
         if self.emission is None:
-            factors = {letter: [self.matrices[letter]] for letter in set(letters)}
+            factors = {letter: [self.matrices[letter]] for letter in set(word)}
         else:
-            factors = {letter: [self.emission[:, letter], self.matrices] for letter in set(letters)}
-        return product_with([factor for letter in letters for factor in factors[letter]], self.final)
+            factors = {letter: [self.emission[:, letter], self.matrices] for letter in set(word)}
+        return product_of(self.start, [factor for letter in word for factor in factors[letter]], self.final)
 
     def to(self, field: Field) -> "System":
         arrays = (self.initial, self.matrices, self.emission, self.final)

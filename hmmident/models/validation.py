@@ -15,7 +15,15 @@ from hmmident.errors import ModelError, quoted
 from hmmident.models.blocks import ROW_TOTALS, Block, as_rows, decimal_fractions, from_rows
 from hmmident.models.diagnosis import row_error, row_name
 from hmmident.models.entries import Written
-from hmmident.models.precision import DOUBLE, SINGLE, Precision, is_long, precision_of_digits, rounding_of_one
+from hmmident.models.precision import (
+    DOUBLE,
+    SINGLE,
+    Precision,
+    is_long,
+    precision_of_digits,
+    precision_of_entries,
+    rounding_of_one,
+)
 
 LARGEST_MISS = 0.02
 _COMPUTED_MISS = 1e-12
@@ -47,10 +55,10 @@ def validate(written: list[Written], exact: bool | Precision | None) -> Validate
         blocks = [_exact(item) for item in written]
         balanced = [_balanced(block) for block in blocks]
         if exact or all(old is new for old, new in zip(blocks, balanced, strict=True)):
-            rounding = precision_of_digits(decimals) if (decimals != np.round(decimals)).any() else Precision()
+            rounding = precision_of_entries(decimals) if (decimals != np.round(decimals)).any() else Precision()
             return Validated([_closed(block) for block in balanced], True, rounding, notes)
     if not isinstance(exact, Precision):
-        exact = native if typed or native != DOUBLE else precision_of_digits(decimals)
+        exact = native if typed or native != DOUBLE else precision_of_entries(decimals)
     # Rows that miss by more than the longest entries explain were rounded more coarsely than those.
     explained = max(float(exact.error(as_rows(block.numbers)).sum(axis=1).max()) for block in floats)
     precision = exact.coarser(Precision(largest_miss)) if largest_miss > max(explained, 64 * EPSILON) else exact

@@ -9,7 +9,7 @@ import numpy as np
 
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import RR
-from hmmident.algebra.products import product_with
+from hmmident.algebra.products import product_of
 from hmmident.algebra.rational import QQ
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.models.chain import Chain
@@ -184,10 +184,8 @@ def probability(model: Chain, word: Any, delay: int, times: Sequence[float] | No
         mantissa, scale = _scaled_probability(model, word, delay, times)
         return mantissa * math.exp(scale) if scale < 709 else math.inf
     delay = whole_number("delay", delay, 0, MAX_DELAY)
-    # From the right, so that the start, whose exact entries may be very long, is met once.
     factors = [part for pair in _factors(chain, field, word, delay, times) for part in pair if part is not None]
-    column = product_with(factors, field.ones(chain.size))
-    return public(field, _delayed(chain, field, delay) @ column[:, None])[0]
+    return public(field, product_of(_delayed(chain, field, delay), factors, field.ones(chain.size)))[0]
 
 
 def log_probability(model: Chain, word: Any, delay: int, times: Sequence[float] | None) -> float:

@@ -81,7 +81,7 @@ class Evidence:
             return False
         if not self.field.exact:
             return separates(self.measured[0], self.measured[1], finding.letters, finding.delay)
-        one, other = (system.start @ system.future(finding.letters)[:, None] for system in self.systems)
+        one, other = (system.probability(finding.letters) for system in self.systems)
         return bool(np.any(one != other))
 
     @cached_property

@@ -10,7 +10,7 @@ from hmmident.algebra.budget import TimeLimitError
 from hmmident.algebra.rational import QQ
 from hmmident.algebra.span import InvariantSpan
 from hmmident.equivalence.systems.certificates import DirectSum, Side, Subspace, is_balanced
-from hmmident.equivalence.systems.residues import FAILURE_PROBABILITY, Prover, chance_of_bad_prime, images, span_of
+from hmmident.equivalence.systems.residues import FAILURE_PROBABILITY, Prover, chance_of_missed_word, images, span_of
 from hmmident.models.system import System
 
 _SIDES: tuple[Side, ...] = ("observable", "reachable")
@@ -54,8 +54,9 @@ def exact_search(first: System, second: System, rng: np.random.Generator) -> Fin
                 return Finding(True, subspace=space, failure_probability=0.0)
         if word is None and first.field is QQ:
             continue
-        length = span.length + 1 if word is None else len(word) - 1
-        chance = chance_of_bad_prime([first, second], length) ** draws if length else 0.0
+        # Only one word must not be missed: a shortest that separates, which is shorter than the number of states.
+        length = pair.size if word is None else len(word) - 1
+        chance = chance_of_missed_word([first, second], length) ** draws if length else 0.0
         if chance <= FAILURE_PROBABILITY:
             return Finding(word is None, word, failure_probability=chance)
     raise AssertionError("there are always more primes")

@@ -128,10 +128,17 @@ def _basis_words(first: System, second: System) -> Iterator[tuple[np.ndarray, np
     return ((level.letters, level.parents) for level in levels)
 
 
+def _letters_differ(first: System, second: System) -> bool:
+    """Whether the first symbol's law differs by more than rounding: only then is it worth enclosing at once."""
+    one, other = ((s.matrices.sum(axis=2) if s.emission is None else s.emission.T) @ s.start for s in (first, second))
+    return bool(np.abs(one - other).max() > 1e-14)
+
+
 def _stages(first: Measured, second: Measured) -> Iterator[Finding | Subspace | None]:
     """From cheap to costly. The general map comes last: its residual is blind to what is rare or late."""
     both = (first, second)
-    yield _try_words([Enclosures(each, plain_start(each)) for each in both], iter(()))
+    if _letters_differ(first.system, second.system):
+        yield _try_words([Enclosures(each, plain_start(each)) for each in both], iter(()))
     yield by_futures(first, second)
     yield short_words(first, second)
     yield by_pasts(first, second)

@@ -16,6 +16,13 @@ from hmmident.results import Block, Result, Table, count, decided, listing, plai
 _LARGEST_EXPORTED_MAP = 200
 
 
+def _side_by_side(one: Any, other: Any) -> list[tuple[str, str]]:
+    """Two probabilities with as many digits as tell them apart, or else with their difference."""
+    digits = next((k for k in range(6, 18) if shown(one, k) != shown(other, k)), None)
+    rows = [("first model", shown(one, digits or 6)), ("second model", shown(other, digits or 6))]
+    return rows if digits or one == other else [*rows, ("difference", shown(one - other))]
+
+
 @result
 class Comparison(Result):
     """Whether two models are the same process, with the evidence. ``bool()`` follows ``equivalent``."""
@@ -170,9 +177,7 @@ class Comparison(Result):
             yield (
                 ", ".join(filter(None, [f"The sequence [{symbols}]", *place])) + ("," * any(place)) + " separates them:"
             )
-            one, other = self.probabilities
-            digits = next((k for k in range(6, 18) if shown(one, k) != shown(other, k)), 17)
-            yield Table((), [("first model", shown(one, digits)), ("second model", shown(other, digits))])
+            yield Table((), _side_by_side(*self.probabilities))
         if self._within_rounding():
             yield (
                 "Short decimals were taken as exact. If they are rounded, note that the models agree within that "

@@ -13,6 +13,8 @@ from hmmident.models.words import Word, float_power
 
 _DRAWS = 8
 _SMALL_COUNTS = 128
+_PLAUSIBLE = 15.0
+"""Observations within this of the largest log density are preferred: those further out may underflow."""
 
 
 def witness(linear: Linearized, letters: list[int], delay: int) -> tuple[Word, int]:
@@ -69,6 +71,8 @@ def _observations(linear: Linearized, letters: list[int], delay: int) -> list[ob
         # Among contrasts that are about as good, take the most likely observation, and the one with fewest digits.
         contrast = np.abs(one - other) / np.maximum(one + other, 1e-300)
         likelihood = scale[:, 0] + np.log(np.maximum(one + other, 1e-300))
+        if (plausible := contrast * (likelihood > likelihood.max() - _PLAUSIBLE)).max() > 1e-9 * contrast.max():
+            contrast = plausible
         best = int(np.where(contrast >= contrast.max() / 2, likelihood.round(), -np.inf).argmax())
         total = max(own[best].sum() for own in onward)
         rows = [own[best] / total for own in onward]

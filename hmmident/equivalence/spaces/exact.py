@@ -70,18 +70,41 @@ class ExactSpaces:
     def __init__(self, system: System, rng: np.random.Generator) -> None:
         self.system, self.field, self._rng = system, system.field, rng
         self.gaps: dict[str, float] = {}
-        found: list[Growth] = []
-        self.failure_probability = 1.0
-        for (image,) in images([system], rng):
-            found.append(_growth(image))
-            longest = max(len(dimensions) for growth in found for dimensions in growth)
-            self.failure_probability = chance_of_bad_prime([system], longest) ** len(found)
-            if self.failure_probability <= FAILURE_PROBABILITY:
-                break
-        # A bad prime can only lower dimensions.
-        growth = Growth(*(max(each, key=lambda d: (d[-1], d)) for each in zip(*found, strict=True)))
+        self._found: list[Growth] = []
+        growth = self._draw()
+        # A bad prime can only lower dimensions, so one that finds them full has proved them.
+        if growth.visible[-1] < system.size:
+            growth = self._growth
         self.observable_dimension, self.reachable_dimension, self.order = (dimensions[-1] for dimensions in growth)
-        self.kernel_length, self.span_length, self.reachable_length = map(_length, growth)
+
+    def _draw(self) -> Growth:
+        self._found.append(_growth(*next(images([self.system], self._rng))))
+        longest = max(len(dimensions) for growth in self._found for dimensions in growth)
+        self._chance = chance_of_bad_prime([self.system], longest)
+        return self._found[-1]
+
+    @cached_property
+    def _growth(self) -> Growth:
+        while self._chance ** len(self._found) > FAILURE_PROBABILITY:
+            self._draw()
+        return Growth(*(max(each, key=lambda d: (d[-1], d)) for each in zip(*self._found, strict=True)))
+
+    @property
+    def failure_probability(self) -> float:
+        """It covers the lengths too, whose further primes are drawn when they are asked for."""
+        return min(self._chance ** len(self._found), FAILURE_PROBABILITY)
+
+    @property
+    def kernel_length(self) -> int:
+        return _length(self._growth.observable)
+
+    @property
+    def span_length(self) -> int:
+        return _length(self._growth.reachable)
+
+    @property
+    def reachable_length(self) -> int:
+        return _length(self._growth.visible)
 
     @cached_property
     def _futures(self) -> tuple[Array, np.ndarray]:

@@ -1,8 +1,10 @@
 """A floating-point system together with how far each of its entries may be off."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -35,8 +37,10 @@ def precision_from(tolerance: float | None) -> Precision | None:
 def row_errors(values: np.ndarray, precision: Precision, zeros: bool) -> np.ndarray:
     """Errors of stochastic rows: each entry's own, and its share of the row's through rescaling."""
     rows = as_rows(values)
-    errors = precision.coarser(COMPUTED).error(rows)
-    errors = errors + rows * errors.sum(axis=1, keepdims=True)
+    errors = rows * max(precision.relative, COMPUTED.relative)
+    if precision.absolute:
+        errors = np.maximum(errors, precision.absolute)
+    errors += rows * np.add.reduce(errors, axis=1, keepdims=True)
     return from_rows(errors if zeros else np.where(rows > 0, errors, 0), values.shape)
 
 
@@ -54,31 +58,33 @@ class Measured:
         return cls(system, System(RR, initial, matrices, emission, system.final))
 
     def restricted(self, states: np.ndarray) -> "Measured":
-        system = self.system.restricted(states)
-        return self if system is self.system else Measured(system, self.errors.restricted(states))
+        """``states`` are in order."""
+        if len(states) == self.system.size:
+            return self
+        return Measured(self.system.restricted(states), self.errors.restricted(states))
 
     def may_leave(self, states: np.ndarray) -> bool:
         """Whether the errors would let the chain be outside ``states``."""
-        return bool(np.delete(self.errors.transition[states], states, axis=1).any())
+        return len(states) < self.system.size and bool(np.delete(self.errors.transition[states], states, axis=1).any())
 
     def with_structural_zeros(self) -> "Measured":
         pairs = ((getattr(self.system, name), getattr(self.errors, name)) for name in _PARTS)
         errors = (None if values is None else np.where(values > 0, error, 0) for values, error in pairs)
         return Measured(self.system, replace(self.errors, **dict(zip(_PARTS, errors, strict=True))))
 
-    def _shifted(self, sign: int) -> System:
+    def _shifted(self, moved: Callable[[Any, Any], np.ndarray]) -> System:
         system, errors = self.system, self.errors
-        emission = None if system.emission is None else np.maximum(system.emission + sign * errors.emission, 0)
-        return replace(system, matrices=np.maximum(system.matrices + sign * errors.matrices, 0), emission=emission)
+        emission = None if system.emission is None else moved(system.emission, errors.emission)
+        return System(RR, system.initial, moved(system.matrices, errors.matrices), emission, system.final)
 
     @cached_property
     def lower(self) -> System:
         """The system with each matrix at the low end of its range. The start is not shifted: see ``start_error``."""
-        return self._shifted(-1)
+        return self._shifted(lambda values, errors: np.maximum(values - errors, 0))
 
     @cached_property
     def upper(self) -> System:
-        return self._shifted(1)
+        return self._shifted(np.add)
 
     @cached_property
     def copies(self) -> list[System]:

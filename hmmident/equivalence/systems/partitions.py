@@ -38,9 +38,9 @@ def split(labels: np.ndarray, values: np.ndarray, errors: np.ndarray) -> np.ndar
         local = labels[states]
         leaders = first_members(local)[local]
         differs = np.abs(values - values[leaders]) > errors + errors[leaders]
-        if not (counts := differs.sum(axis=0)).any():
+        if not differs.any():
             return labels
-        column = counts.argmax()
+        column = differs.sum(axis=0).argmax()
         order = np.lexsort((values[:, column], local))
         value, error, block = values[order, column], errors[order, column], local[order]
         same_block = block[1:] == block[:-1]

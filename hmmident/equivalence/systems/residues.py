@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -49,8 +50,8 @@ def images(systems: list[System], rng: np.random.Generator) -> Iterator[list[Sys
         reduce = residues_of(systems[0].field, rng)
         with suppress(ZeroDivisionError):  # the prime divides a denominator
             parts = [(system.initial, system.matrices, system.emission, system.final) for system in systems]
-            arrays = [[None if part is None else reduce(part) for part in own] for own in parts]
-            yield [System(own[1].field, *own) for own in arrays]  # type: ignore[union-attr]
+            arrays: list[list[Any]] = [[None if part is None else reduce(part) for part in own] for own in parts]
+            yield [System(own[1].field, *own) for own in arrays]
 
 
 def chance_of_bad_prime(systems: list[System], length: int) -> float:
@@ -58,6 +59,12 @@ def chance_of_bad_prime(systems: list[System], length: int) -> float:
 
     Each of the ranks is witnessed by a minor, which Hadamard's bound limits in bits and in degree.
     """
+    minors = (length + 1) * sum(system.size for system in systems)
+    return min(0.5, minors * chance_of_missed_word(systems, length))
+
+
+def chance_of_missed_word(systems: list[System], length: int) -> float:
+    """A bound on the chance that one draw of ``images`` hides the difference between the systems on one given word."""
     arrays = [a for system in systems for a in (system.initial, system.matrices, system.emission) if a is not None]
     bits = degree = 0.0
     for array in arrays:
@@ -69,10 +76,8 @@ def chance_of_bad_prime(systems: list[System], length: int) -> float:
             bits += int(sum(map(abs, part.coeffs()))).bit_length()
             degree += int(part.total_degree())
     size = sum(system.size for system in systems)
-    factors = 3 * (length + 1) * size * (length + 2)
-    return min(
-        0.5, factors * ((bits + math.log2(size)) / (PRIME_BITS - 1) / PRIME_COUNT + degree / 2 ** (PRIME_BITS - 1))
-    )
+    per_factor = (bits + math.log2(size)) / (PRIME_BITS - 1) / PRIME_COUNT + degree / 2 ** (PRIME_BITS - 1)
+    return min(0.5, 3 * (length + 2) * per_factor)
 
 
 def span_of(system: System | DirectSum, side: Side) -> InvariantSpan:
