@@ -1,9 +1,11 @@
 """``compare`` and ``minimize`` on dense random models, certificates included."""
 
 import multiprocessing
+import os
 import resource
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -49,7 +51,10 @@ def limited_time(job):
     process.start()
     process.join()
     assert process.exitcode <= 0, "the peer failed"
-    return (receiver.recv(), True) if receiver.poll() else (PEER_SECONDS, False)
+    if not receiver.poll():
+        return PEER_SECONDS, False
+    # Under a CPU limit the clock moves in ticks of some milliseconds, so a quick job is timed again without one.
+    return time if (time := receiver.recv()) > 0.2 else cpu_time(job), True
 
 
 def against(job, ours, peer_name, peer, target):
@@ -87,11 +92,14 @@ def command_time(*arguments):
     def used():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-    times = []
-    for _ in range(15):
-        before = used()
-        assert subprocess.run([sys.executable, *map(str, arguments)], capture_output=True).returncode in (0, 1)
-        times.append(used() - before)
+    # An installed package has its bytecode, so both commands get a cache for it, whatever the environment says.
+    times, command = [], [sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        for _ in range(15):
+            before = used()
+            assert subprocess.run(command, capture_output=True, env=environment).returncode in (0, 1)
+            times.append(used() - before)
     return min(times)
 
 
