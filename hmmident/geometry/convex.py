@@ -1,5 +1,6 @@
 """The one convex minimizer behind Legendre transforms and both projections."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -43,14 +44,13 @@ def minimize_tilted(
     """
     ceiling = np.full(len(start), np.inf) if nonpositive is None else np.where(nonpositive, 0.0, np.inf)
     point = np.minimum(start, ceiling)
-    radius = 4 + float(np.abs(point).max(initial=0)) / 4
     here = expand(point)
-    if not np.isfinite(here.value):
+    if not math.isfinite(here.value):
         raise ModelError("The potential is not finite at the start. Pass a start inside its domain.")
     if not len(point) or (accept is not None and accept(point, here)):
         return Minimum(point, here, True)
     hessian, diagonal = _second_order(here)
-    setbacks = 0
+    radius, setbacks = 4 + float(np.abs(point).max()) / 4, 0
     for _ in range(400):
         slope = _free_slope(here, target, point, ceiling)
         scale = np.abs(target) + np.sqrt(diagonal) + 1e-300

@@ -160,6 +160,15 @@ def test_degenerate_problems_reach_the_gap(seed):
     assert found.rate == pytest.approx(assert_certified(joint, costs, limits, equality=seed % 3 == 0).rate, abs=1e-9)
 
 
+@pytest.mark.parametrize("equality", [False, True])
+@pytest.mark.parametrize("limit", [1e-12, 1e-9, 0.1])
+def test_limits_that_repeat_each_other_to_rounding(limit, equality):
+    costs = np.array([HAMMING + 2, 3 * HAMMING + [[1], [2]], HAMMING])
+    found = em.rate_distortion([0.7, 0.3], costs, [2 + limit, 1.3 + 3 * limit, limit], equality)
+    assert found.converged
+    assert found.rate == pytest.approx(binary_entropy(0.3) - binary_entropy(limit), abs=1e-9)
+
+
 @pytest.mark.parametrize("direct_size", [512, 100])
 def test_large_alphabets_by_every_linear_solver(direct_size, monkeypatch):
     for module in interior, newton_system:

@@ -133,9 +133,25 @@ def test_infeasible_limits_name_the_least_distortion():
         with pytest.raises(InfeasibleError) as refusal:
             em.quantum_rate_distortion(state, distortion, limit)
         assert refusal.value.least == pytest.approx(least, abs=1e-13)
-    at_the_end = em.quantum_rate_distortion(state, bell, uhlmann)
-    assert at_the_end.lower <= 2 * entropy([0.8, 0.2]) <= at_the_end.upper + 1e-5
-    assert at_the_end.upper - at_the_end.lower < 1e-4
+    at_the_end = assert_certified(state, bell, uhlmann)
+    assert at_the_end.lower <= 2 * entropy([0.8, 0.2]) <= at_the_end.upper
+    assert at_the_end.multiplier == np.inf
+
+
+def test_the_least_distortion_with_many_optimal_states():
+    """Ties in a rotated table leave a whole face, on which the rate is the classical one."""
+    source, table = np.array([0.5, 0.3, 0.2]), np.array([[0.0, 0, 2, 1], [1, 0, 0, 3], [0, 2, 0, 1]])
+    first, second = (unitary_group.rvs(size, random_state=0) for size in (3, 4))
+    found = assert_certified(rotated(source, first), rotated(table.ravel(), np.kron(first, second)), 0)
+    assert found.rate == pytest.approx(em.rate_distortion(source, table, 0).rate, abs=1e-9)
+
+
+def test_the_rate_falls_from_the_least_distortion_as_a_square_root():
+    problem = random_state([3, 2, 1, 0]), random_hermitian(8)
+    least = quantum.least_distortion(quantum.checked_source(*problem))
+    end, near, far = (assert_certified(*problem, least + room).rate for room in (0, 1e-8, 4e-8))
+    assert end == pytest.approx(2 * near - far, abs=3e-7)
+    assert end > near + 1e-6
 
 
 def test_a_pure_state_needs_no_rate():

@@ -53,9 +53,6 @@ def quantum_rate_distortion_curve(
 ) -> RateDistortionCurve:
     """The quantum rate at each of ``limits``, or at that many even steps, as in ``rate_distortion_curve``.
 
-    For a general distortion matrix the steps start a millionth of the range above the least feasible value, at which
-    the rate is too sensitive to the limit for the default gap.
-
     >>> quantum_rate_distortion_curve(np.eye(2) / 2, "fidelity", 4).rates.round(6)
     array([1.386294, 0.549306, 0.143841, 0.      ])
     """
@@ -92,8 +89,7 @@ def _quantum_range(source: quantum.Source) -> tuple[float, float]:
     silent = float(source.product_costs.min())
     if source.distortion is None:
         return 0.0, silent
-    least = min(silent, quantum.least_distortion(source))
-    return least + 1e-6 * (silent - least), silent
+    return min(silent, quantum.least_distortion(source)), silent
 
 
 def _grid(first: float, last: float, points: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmident.em.rate.newton_system import DIRECT_SIZE, newton_solve
+from hmmident.em.rate.newton_system import DIRECT_SIZE, newton_solver
 from hmmident.em.rate.problem import Problem
 from hmmident.em.rate.results import Search
 from hmmident.em.rate.tilting import SMALLEST_MASS, Tilt, first_multipliers, m_step, uniform_output
@@ -158,7 +158,8 @@ def _with_more_outputs(problem: Problem, point: _Point, gains: np.ndarray, gap: 
 def _advance(point: _Point, gains: np.ndarray, floor: float, exact: bool) -> tuple[_Point, bool]:
     """One Newton step, with a line search on the barrier function. A hard search makes later m-steps exact."""
     found, side = point.tilt, point.tilt.problem.side
-    step = _direction(point, gains, floor)
+    small = point.outputs is None and gains.shape[1] <= 2 * FEW_OUTPUTS
+    step = _direction(point, gains, floor, small and not exact)
     error = 0.0 if exact else 0.03 * step.barrier * gains.shape[1]
 
     def merit(trial: Tilt) -> float:
@@ -167,9 +168,11 @@ def _advance(point: _Point, gains: np.ndarray, floor: float, exact: bool) -> tup
     keep = max(0.99, 1 - point.complementarity)
     length, before = min(1.0, keep * _room(found.output, step.output)), merit(found)
     slope = min(0.0, float(side @ ((1 - gains - step.barrier / found.output) * step.output).sum(1)))
+    # Along limits that are nearly dependent, the predicted change of the multipliers is noise.
+    turn = step.tau if np.abs(step.tau).max() <= 100 * (1 + np.abs(found.tau).max()) else 0 * step.tau
     for attempt in range(20):
         output = np.maximum(found.output + length * step.output, SMALLEST_MASS)
-        trial = m_step(found.problem, output, found.tau + length * step.tau, error)
+        trial = m_step(found.problem, output, found.tau + length * turn, error)
         if merit(trial) <= before + 0.01 * length * slope + 4 * error + found.rounding:
             break
         if attempt == 3 and not exact:
@@ -185,18 +188,25 @@ def _room(values: np.ndarray, change: np.ndarray) -> float:
     return 1 / max(1e-9, float(-(change / values).min()))
 
 
-def _direction(point: _Point, gains: np.ndarray, floor: float) -> _Direction:
-    """The Newton direction, towards a barrier chosen by Mehrotra's rule from the step with no barrier."""
+def _direction(point: _Point, gains: np.ndarray, floor: float, correct: bool) -> _Direction:
+    """The Newton direction, towards a barrier chosen by Mehrotra's rule from the step with no barrier.
+
+    With ``correct``, a second solve makes up for the curvature of that step.
+    """
     found, slack = point.tilt, point.slack
     output, side = found.output, found.problem.side
-    moves, turns = newton_solve(found, slack / output, np.stack([gains - 1, 1 / output], -1))
-    bold = moves[..., 0]
-    bold_slack = -slack * (1 + bold / output)
-    reached = (output + min(1.0, _room(output, bold)) * bold) * (
-        slack + min(1.0, _room(slack, bold_slack)) * bold_slack
-    )
-    now = point.complementarity
-    share = min(0.3, max(1e-2, (float(side @ reached.sum(1)) / now) ** 2))
-    barrier = max(share * now, floor) / output.shape[1]
-    move = bold + barrier * moves[..., 1]
+    changes, loads = newton_solver(found, slack / output), np.empty((*output.shape, 2))
+    loads[..., 0], loads[..., 1] = gains - 1, 1 / output
+    moves, turns = changes(loads)
+    bold_slack = -slack * (1 + moves[..., 0] / output)
+    primal = min(1.0, _room(output, moves[..., 0])) * moves[..., 0]
+    dual = min(1.0, _room(slack, bold_slack)) * bold_slack
+    now, reached = point.complementarity, float(side @ ((output + primal) * (slack + dual)).sum(1))
+    barrier = max(min(0.3, max(1e-3 if correct else 1e-2, (reached / now) ** 2)) * now, floor) / output.shape[1]
+    if correct:
+        aim = barrier - primal * dual
+        move, turn = (change[..., 0] for change in changes((gains - 1 + aim / output)[..., None]))
+        if side @ ((1 - gains - barrier / output) * move).sum(1) < 0:  # still downhill
+            return _Direction(move, (aim - slack * move) / output - slack, turn, barrier)
+    move = moves[..., 0] + barrier * moves[..., 1]
     return _Direction(move, (barrier - slack * move) / output - slack, turns @ [1, barrier], barrier)

@@ -1,5 +1,8 @@
 """The linear system of one interior-point step: ``K' diag(p / Z^2) K + diagonal``, bordered by the multipliers."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from hmmident.em.rate.tilting import Tilt, row_blocks
@@ -12,19 +15,30 @@ SKETCH_RANK = 96
 MAX_HESSIAN_ENTRIES = 2**27
 
 
-def newton_solve(found: Tilt, diagonal: np.ndarray, loads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Changes of the output law and of ``tau`` for two loads. The first also removes the m-step's residual."""
+def newton_solver(found: Tilt, diagonal: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """A function from loads to the changes of the output law and of ``tau``.
+
+    The change for the first load also removes the m-step's residual.
+    """
     problem = found.problem
     active = (found.tau != 0) | (~problem.at_most & (problem.scales != 0))
-    coupling = _coupling(found, active)
-    solved = _solve(found, diagonal, np.concatenate([loads, coupling], -1))
-    projected = (problem.side[:, None, None] * (coupling.swapaxes(1, 2) @ solved)).sum(0)
-    schur = found.covariance[active][:, active] + projected[:, 2:]
-    schur.flat[:: len(schur) + 1] = schur.diagonal() * (1 + 1e-13) + 1e-200
-    projected[:, 0] += (found.means - problem.limits)[active]
-    turns = np.zeros((len(active), 2))
-    turns[active] = -np.linalg.solve(schur, projected[:, :2])
-    return solved[..., :2] + solved[..., 2:] @ turns[active], turns
+    coupling, solve = _coupling(found, active), _solver(found, diagonal)
+    weighted = (problem.side[:, None, None] * coupling).reshape(diagonal.size, -1).T
+    covariance, residual = found.covariance[active][:, active], (found.means - problem.limits)[active]
+
+    def changes(loads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count = loads.shape[-1]
+        solved = solve(np.concatenate([loads, coupling], -1))
+        projected = weighted @ solved.reshape(diagonal.size, -1)
+        projected[:, 0] += residual
+        schur = covariance + projected[:, count:]
+        schur.flat[:: len(schur) + 1] = schur.diagonal() * (1 + 1e-13) + 1e-200
+        pushes = projected[:, :count]
+        turns = np.zeros((len(active), count))
+        turns[active] = turn = -(pushes / schur if len(schur) == 1 else np.linalg.solve(schur, pushes))
+        return solved[..., :count] + solved[..., count:] @ turn, turns
+
+    return changes
 
 
 def _coupling(found: Tilt, active: np.ndarray) -> np.ndarray:
@@ -37,13 +51,13 @@ def _coupling(found: Tilt, active: np.ndarray) -> np.ndarray:
     return coupling[:, :, 0].transpose(1, 2, 0)
 
 
-def _solve(found: Tilt, diagonal: np.ndarray, loads: np.ndarray) -> np.ndarray:
+def _solver(found: Tilt, diagonal: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     factors = np.sqrt(found.problem.source) / found.sums
     factors[factors < 1e-50] = 0
     if diagonal.shape[1] <= DIRECT_SIZE:
-        return _direct(found.kernel, factors, diagonal, loads)
+        return partial(np.linalg.solve, _hessian(found.kernel, factors, diagonal))
     kernels = np.broadcast_to(found.kernel, (len(factors), *found.kernel.shape[1:]))
-    return np.array([_large(*parts) for parts in zip(kernels, factors, diagonal, loads, strict=True)])
+    return lambda loads: np.array([_large(*parts) for parts in zip(kernels, factors, diagonal, loads, strict=True)])
 
 
 def _large(kernel: np.ndarray, factors: np.ndarray, diagonal: np.ndarray, loads: np.ndarray) -> np.ndarray:
@@ -53,16 +67,16 @@ def _large(kernel: np.ndarray, factors: np.ndarray, diagonal: np.ndarray, loads:
             return solution
     if len(diagonal) ** 2 > MAX_HESSIAN_ENTRIES:
         raise ModelError(f"The solution uses {len(diagonal):,} outputs, too many to solve for. Use a coarser alphabet.")
-    return _direct(kernel, factors, diagonal, loads)
+    return np.linalg.solve(_hessian(kernel, factors, diagonal), loads)
 
 
-def _direct(kernel: np.ndarray, factors: np.ndarray, diagonal: np.ndarray, loads: np.ndarray) -> np.ndarray:
+def _hessian(kernel: np.ndarray, factors: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     scaled = kernel * factors[..., None]
     hessian = scaled.swapaxes(-1, -2) @ scaled
     del scaled
     entries = np.einsum("...ii->...i", hessian)
     entries += diagonal + 1e-14 * entries
-    return np.linalg.solve(hessian, loads)
+    return hessian
 
 
 def _sketched(kernel: np.ndarray, factors: np.ndarray, diagonal: np.ndarray, loads: np.ndarray) -> np.ndarray | None:

@@ -104,7 +104,7 @@ def standard_form(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray, e
             np.minimum(cost / (scales[i] or 1), LARGEST_COST, out=cost)
     side, units = joint.sum(1), np.where(scales > 0, scales, 1)
     source = np.where((side > 0)[:, None], joint, joint.sum(0))
-    return Problem(
+    problem = Problem(
         side,
         source / source.sum(1, keepdims=True),
         costs,
@@ -114,6 +114,34 @@ def standard_form(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray, e
         scales * signs,
         np.where(scales > 0, uncertainty / units, 0),
     )
+    if equality and len(limits) > 1:
+        _release_dependent(problem, weights, banned)
+    return problem
+
+
+def _release_dependent(problem: Problem, weights: np.ndarray, banned: np.ndarray) -> None:
+    """Make void, in place, each equation that follows from the others to rounding.
+
+    Their rounding errors would contradict each other, and the multipliers would grow without end to resolve that.
+    """
+    allowed = ~banned
+    centres = problem.costs.sum(-1) / allowed.sum(-1)
+    rows = ((problem.costs - centres[..., None]) * allowed).reshape(len(centres), -1)
+    targets = problem.limits - (weights * centres).sum((1, 2))
+    sizes = np.abs(rows).max(1)
+    errors = problem.uncertainty + problem.limits + (weights * centres).sum((1, 2))
+    waiting = [i for i in np.argsort(problem.limits, kind="stable").tolist() if sizes[i]]
+    while waiting:
+        i = waiting.pop(0)
+        pivot = np.abs(rows[i]).argmax()
+        if abs(rows[i, pivot]) > 64 * EPSILON * sizes[i]:
+            shares = rows[waiting, pivot] / rows[i, pivot]
+            rows[waiting] -= shares[:, None] * rows[i]
+            targets[waiting] -= shares * targets[i]
+            errors[waiting] += np.abs(shares) * errors[i]
+            sizes[waiting] += np.abs(shares) * sizes[i]
+        elif abs(targets[i]) <= 64 * EPSILON * errors[i]:
+            problem.costs[i], problem.limits[i], problem.at_most[i] = 0, 1, True
 
 
 def _typical_step(cost: np.ndarray, room: float) -> float:

@@ -7,7 +7,8 @@ import numpy as np
 from hmmident.em.rate import quantum_solver
 from hmmident.em.rate.classical import DEFAULT_GAP, iteration_cap, rate_distortion
 from hmmident.em.rate.problem import out_of_reach
-from hmmident.em.rate.quantum_steps import FEASIBILITY, Task, least_cost
+from hmmident.em.rate.quantum_end import low_end
+from hmmident.em.rate.quantum_steps import FEASIBILITY, Task
 from hmmident.em.rate.results import JointState, QuantumRateDistortion, Search
 from hmmident.em.rate.states import Candidate, Fidelity, Full, States
 from hmmident.errors import InfeasibleError, ModelError, quoted
@@ -115,10 +116,11 @@ def solve(
     if method == "fast" and source.distortion is not None and _is_diagonal(source.distortion):
         return _classical_result(source, limit, equality, gap, max_iterations), None
     form = _form(source, 1.0 if limit < costs.min() else -1.0)
-    task = Task(form.states, (limit - form.offset) / form.scale, equality, search)
+    resolution = max(rounding / abs(form.scale), 16 * EPSILON)
+    task = Task(form.states, (limit - form.offset) / form.scale, equality, search, resolution)
     try:
         if not _solve_at_end(task, rounding / abs(form.scale)):
-            fits = start is not None and len(start) == len(task.first_point())
+            fits = start is not None and len(start) == len(task.first_point()) and start[-1] > -100
             quantum_solver.solve(task, method, cap, start if fits else None)
     except InfeasibleError as error:
         assert isinstance(error.least, float)
@@ -136,9 +138,9 @@ def solve(
 
 def least_distortion(source: Source) -> float:
     form = _form(source, 1.0)
-    if isinstance(form.states, Fidelity):
-        return form.offset - form.scale
-    return form.offset + form.scale * least_cost(Task(form.states, -np.inf, False, Search(0.0)))
+    end = low_end(Task(form.states, -np.inf, False, Search(0.0)))
+    assert end is not None
+    return form.offset + form.scale * end.least
 
 
 def _product_result(source: Source, limit: float, equality: bool) -> QuantumRateDistortion:
@@ -205,7 +207,7 @@ def _solve_at_end(task: Task, rounding: float) -> bool:
     states = task.states
     if not isinstance(states, Fidelity):
         return False
-    least = -1.0 if states.sign > 0 else 0.0
+    least = states.least_cost
     if task.limit < least - max(rounding, FEASIBILITY):
         raise InfeasibleError("No state meets the limit.", least=least)
     if states.sign < 0 or task.limit > least + 4 * rounding:

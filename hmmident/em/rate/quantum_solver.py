@@ -6,8 +6,9 @@ import numpy as np
 
 from hmmident.em.acceleration import Iterate
 from hmmident.em.loop import Step, alternate
-from hmmident.em.rate.quantum_steps import FEASIBILITY, Task, least_cost
-from hmmident.em.rate.states import Member
+from hmmident.em.rate.quantum_end import low_end
+from hmmident.em.rate.quantum_steps import FEASIBILITY, Task
+from hmmident.em.rate.states import Full, Member
 from hmmident.errors import InfeasibleError
 from hmmident.geometry.arrays import EPSILON
 from hmmident.geometry.hermitian import adjoint, exp_differences
@@ -54,15 +55,19 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
         correction = log_reference - states.apply(lambda values: np.log(np.maximum(values, 1e-30)), marginal)
         # Aiming a little below the limit leaves room for the repair of the marginal.
         excess = member.gradient[-1] - task.limit - search.gap / (4 * min(point[-1], -1))
-        if abs(point[-1] - measured_at) > -0.05 * point[-1]:
+        if abs(point[-1] - measured_at) > -0.2 * point[-1]:
             variance, measured_at = _cost_variance(task, member), point[-1]
         turn = np.clip(-excess / variance, min(point[-1], -1), -point[-1] / 3)
         # All three updates fall short of the fixed point, so mild over-relaxation saves steps.
-        change = np.concatenate([1.3 * correction, 1.5 * (log_output - point[output]), [1.5 * turn]])
-        if task.bound(member, log_output) <= search.gap and abs(excess * point[-1]) <= search.gap:
+        change = np.concatenate([1.3 * correction, 1.8 * (log_output - point[output]), [1.5 * turn]])
+        size = float(np.linalg.norm(change))
+        if (
+            task.bound(member, log_output, size > 100 * search.gap) <= search.gap
+            and abs(excess * point[-1]) <= search.gap
+        ):
             task.certify(member)
         show(f"iteration {len(search.rates)}")
-        return Step(float(np.linalg.norm(change)), point + change, search.upper - search.lower)
+        return Step(size, point + change, search.upper - search.lower)
 
     def too_slow(iteration: int, current: Iterate) -> bool:
         nonlocal reviewed
@@ -85,27 +90,32 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
     return run.parameters
 
 
-def _first_m_step(task: Task, point: np.ndarray) -> tuple[Member, float]:
-    """A feasible member and the mean cost to aim at; or ``InfeasibleError``, with the least cost."""
-    member = task.m_step(point, task.limit)
-    near = member.point[-1] > -1e5 and member.gradient[-1] < task.limit + 1e-9
-    if near and task.certify(member, insist=True):
-        return member, task.limit
-    least = least_cost(task)
-    if least > task.limit + FEASIBILITY:
-        raise InfeasibleError("No state meets the limit.", least=least)
-    aim = max(least + FEASIBILITY / 2, task.limit)
-    return task.m_step(task.first_point(), aim), aim
+def _within_reach(task: Task) -> tuple[Task, float]:
+    """The task in a form that suits the distance of its limit from the least cost, and the mean cost to aim at."""
+    states, end = task.states, low_end(task)
+    if end is None:
+        return task, task.limit
+    if end.least > task.limit + max(FEASIBILITY, task.resolution):
+        raise InfeasibleError("No state meets the limit.", least=end.least)
+    room = task.limit - end.least
+    if end.slack is None:
+        return task, max(end.least + FEASIBILITY / 2, task.limit)
+    if room > task.resolution:  # with the slack as the cost, Y stays small however cold the state
+        return task._replace(states=Full(states.spectrum, end.slack), limit=room), room
+    task.search.forget_bounds()  # they were for the limit to its last digit
+    return task.on(end.face), 0.0
 
 
 def _newton(task: Task, point: np.ndarray, max_iterations: int, show: Show) -> None:
     """Newton's method in the output state after exact m-steps, along the path of a ``log det`` barrier."""
+    given, (task, aim) = task.states, _within_reach(task)
     states, search, output = task.states, task.search, task.output_part
     size = states.output_identity.sum()
     barrier = max(task.barrier, 1e-3 / size)
-    point = point.copy() if point[-1] > -100 else task.first_point()
+    point = point.copy() if states is given and point[-1] > -100 else task.first_point()
     point[output] = task.log_output(states.member(point), barrier)
-    member, aim = _first_m_step(task, point)
+    member = task.m_step(point, aim)
+    task.certify(member, insist=True)
     search.restart_patience()
     settled = 0
     while True:
@@ -113,8 +123,6 @@ def _newton(task: Task, point: np.ndarray, max_iterations: int, show: Show) -> N
         settled += barrier == task.barrier and gap <= search.gap / 2 + 4 * task.rounding(member)
         ending = settled > 4 or search.stalled() or len(search.rates) > max_iterations
         task.certify(member, insist=ending or gap <= search.gap / 2)
-        if ending and not search.converged and member.point[-1] < -1e4:
-            least_cost(task, member.point[output])
         if search.converged or ending:
             return
         show(f"iteration {len(search.rates)}, gap {gap:.1e}")
@@ -171,8 +179,10 @@ def _line_search(
 
 def _printed(task: Task, max_iterations: int, show: Show) -> None:
     """Algorithm 14, from the maximally mixed output."""
+    task, aim = _within_reach(task)
     search, output = task.search, task.output_part
-    member, aim = _first_m_step(task, task.first_point())
+    member = task.m_step(task.first_point(), aim)
+    task.certify(member, insist=True)
 
     def m_step(logs: np.ndarray) -> Step:
         nonlocal member

@@ -1,4 +1,4 @@
-"""The quantum m-step, the bounds that a state proves, and the least feasible cost."""
+"""The quantum m-step, and the bounds that a state proves."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmident.em.rate.results import Search
-from hmmident.em.rate.states import Member, States
+from hmmident.em.rate.states import Candidate, Face, Full, Member, States
 from hmmident.geometry.arrays import EPSILON, entropy
 from hmmident.geometry.convex import Expansion, minimize_tilted
 
 FEASIBILITY = 1e-14
 """A state meets the limit when it misses by no more than this, for a cost of norm about 1."""
+ON_FACE = 1e-12
+"""A state on a face has the right marginal when it misses by no more than this."""
 
 
 class Task(NamedTuple):
@@ -21,6 +23,8 @@ class Task(NamedTuple):
     limit: float
     equality: bool
     search: Search
+    resolution: float = 0.0
+    """How far rounding may have moved the limit, or the cost of a state."""
 
     @property
     def output_part(self) -> slice:
@@ -30,6 +34,10 @@ class Task(NamedTuple):
     def barrier(self) -> float:
         """The weight of ``-log det`` of the output state, which keeps its logarithm finite and accurate."""
         return max(self.search.gap / (4 * self.states.output_identity.sum()), 1e-14)
+
+    def on(self, face: Face | None) -> "Task":
+        """The task of the least mutual information among all states on ``face``."""
+        return self._replace(states=Full(self.states.spectrum, 0 * self.states.cost, face), limit=0.0)
 
     def first_point(self) -> np.ndarray:
         states, identity = self.states, self.states.output_identity
@@ -50,16 +58,17 @@ class Task(NamedTuple):
     def rounding(self, member: Member) -> float:
         return 2 * EPSILON * (64 + float(np.abs(member.logs).max()) + abs(member.log_trace) + 2 * abs(member.point[-1]))
 
-    def bound(self, member: Member, log_output: np.ndarray) -> float:
+    def bound(self, member: Member, log_output: np.ndarray, rough: bool = False) -> float:
         """Record the lower bound of any ``member``, and return about how far its own rate is above the best one.
 
         ``log_output`` is at least the logarithm of the output marginal. The bound is data processing: a feasible
-        state is no nearer to ``member`` than their outputs are to each other.
+        state is no nearer to ``member`` than their outputs are to each other. A ``rough`` bound saves a spectrum.
         """
         shift = log_output - member.point[self.output_part]
         dual = self.dual(member, self.limit)
         if member.point[-1] <= 0:
-            self.search.raise_lower(dual - float(self.states.eigenvalues(shift).max()) - self.rounding(member))
+            largest = (shift @ shift) ** 0.5 if rough else self.states.eigenvalues(shift).max()
+            self.search.raise_lower(dual - float(largest) - self.rounding(member))
         rate = dual - float(shift @ member.gradient[self.output_part])
         self.search.record(rate, member.point[-1])
         return rate - self.search.lower
@@ -70,6 +79,8 @@ class Task(NamedTuple):
         With ``insist``, a state just over the limit is mixed with a colder one that is under it.
         """
         states, state = self.states, self.states.repaired(member)
+        if isinstance(states, Full) and states.face is not None:
+            return self._certify_on_face(member, state)
         mean, colder = states.mean_cost(state), member
         for chill in (1e-8, 1e-6, 1e-4, 1e-2, 0.3, 1, 3, 3, 3, 3) if insist else ():
             if mean <= self.limit:
@@ -90,6 +101,19 @@ class Task(NamedTuple):
         allowance = 2 * abs(member.point[-1]) * max(0.0, mean - self.limit) + 64 * EPSILON * len(member.logs)
         self.search.reduce_upper(states.information(state) + allowance, (state, member.point))
         return True
+
+    def _certify_on_face(self, member: Member, state: Candidate) -> bool:
+        """A repair leaves the face, and the rate falls steeply off it: only one as small as rounding will do."""
+        error = self.marginal_error(member)
+        if error > ON_FACE:
+            return False
+        allowance = 64 * (error + EPSILON * len(member.vectors))
+        self.search.reduce_upper(self.states.information(state) + allowance, (state, None))
+        return True
+
+    def marginal_error(self, member: Member) -> float:
+        reference = self.states.reference
+        return float(np.abs(member.gradient[: len(reference)] - reference).max())
 
     def with_marginal(self, point: np.ndarray) -> Member:
         """The member with the right reference marginal, at the ``S`` and ``tau`` of ``point``."""
@@ -125,29 +149,3 @@ def _expand_part(states: States, point: np.ndarray, free: np.ndarray, values: np
         return member.hessian()[np.ix_(free, free)] @ columns
 
     return Expansion(member.log_trace, member.gradient[free], curvature, member)
-
-
-def least_cost(task: Task, log_output: np.ndarray | None = None) -> float:
-    """The least mean cost of a state with the right marginal: a semidefinite program, solved by cooling.
-
-    The value is that of a feasible state. Cooling goes on until it is accurate, and until a dual bound has shown on
-    which side of it the task's limit lies. States that meet the limit are recorded; ``log_output`` breaks ties.
-    """
-    states, point = task.states, task.first_point()
-    if log_output is not None:
-        point[task.output_part] = log_output
-    free = np.arange(len(states.reference))
-    least, before = np.inf, None
-    while point[-1] > -1e14:
-        member = task.with_marginal(point)
-        least = min(least, states.mean_cost(states.repaired(member)))
-        task.certify(member)
-        floor = (member.log_trace + member.logs.max() - member.point[free] @ states.reference) / point[-1]
-        if point[-1] < -1e7 and not floor <= task.limit < least - FEASIBILITY:
-            break
-        # The potentials grow linearly in tau.
-        point = member.point + (
-            4 * (member.point - before) if before is not None else 3 * np.eye(len(point))[-1] * point
-        )
-        before = member.point
-    return least

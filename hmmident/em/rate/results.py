@@ -40,6 +40,9 @@ class Search:
         if upper < self.upper:
             self.upper, self.witness = max(float(upper), 0.0), witness
 
+    def forget_bounds(self) -> None:
+        self.lower, self.upper, self.witness = 0.0, math.inf, None
+
     def record(self, rate: float, tau: np.ndarray) -> None:
         self.rates.append(rate)
         self.taus.append(tau)

@@ -69,10 +69,30 @@ def _matrix_units(parts: np.ndarray, rows: slice) -> np.ndarray:
     return products.reshape(-1, *products.shape[2:])
 
 
+class Face(NamedTuple):
+    """A subspace of the joint space, and the map from states on it to their reference marginals."""
+
+    basis: np.ndarray
+    action: np.ndarray
+    inverse: np.ndarray
+    """The map in real coordinates, and its pseudo-inverse."""
+    idle: np.ndarray
+    """Orthonormal columns: the ``Y`` that vanish on the subspace."""
+
+    @staticmethod
+    def of(states: "Full", basis: np.ndarray) -> "Face":
+        action = _matrix_units(basis.reshape(*states.shape[:2], -1), slice(None)).reshape(len(states.reference), -1)
+        left, values, right = np.linalg.svd(action, full_matrices=action.shape[1] < len(action))
+        rank = int((values > 1e-4).sum())
+        return Face(basis, action, right[:rank].T / values[:rank] @ left[:, :rank].T, left[:, rank:])
+
+
 @dataclass(frozen=True, eq=False)
 class Full:
     spectrum: np.ndarray
     cost: np.ndarray
+    face: Face | None = None
+    """A subspace to which the states are confined."""
 
     @cached_property
     def shape(self) -> tuple[int, int, int, int]:
@@ -91,41 +111,61 @@ class Full:
     def hessian_work(self) -> float:
         return float(len(self.reference) + len(self.output_identity)) ** 2 * self.cost.size
 
-    def _matrix(self, coordinates: np.ndarray) -> np.ndarray:
+    def matrix(self, coordinates: np.ndarray) -> np.ndarray:
         matrix = from_real(coordinates)
         return matrix if np.iscomplexobj(self.cost) else matrix.real
 
     def apply(self, function: Function, coordinates: np.ndarray) -> np.ndarray:
         """A function of an operator on one factor."""
-        values, vectors = np.linalg.eigh(self._matrix(coordinates))
+        values, vectors = np.linalg.eigh(self.matrix(coordinates))
         return to_real(from_spectrum(function(values), vectors))
 
     def eigenvalues(self, coordinates: np.ndarray) -> np.ndarray:
-        return np.linalg.eigvalsh(self._matrix(coordinates))
+        return np.linalg.eigvalsh(self.matrix(coordinates))
 
     def metric(self, coordinates: np.ndarray) -> np.ndarray:
         """The derivative of the exponential at the logarithm of a positive operator on one factor."""
-        values, vectors = np.linalg.eigh(self._matrix(coordinates))
+        values, vectors = np.linalg.eigh(self.matrix(coordinates))
         return _gram(lambda rows: _matrix_units(vectors[:, None], rows), len(coordinates), np.log(values))
 
     def log_curvature(self, state: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The Hessian of ``-Tr weight log(state)`` along straight lines of states, given by tangents of the log."""
-        values, vectors = np.linalg.eigh(self._matrix(state))
+        values, vectors = np.linalg.eigh(self.matrix(state))
         # The second divided differences of the logarithm are integrals of three resolvents, here taken in log t.
         nodes = np.exp(np.arange(np.log(values[0]) - 36, 20, 0.5))
         resolvents = 1 / (values[:, None] + nodes)
         differences = (resolvents[:, None] * resolvents) @ (nodes * resolvents).T / 2
         tangents = adjoint(vectors) @ from_real(np.eye(len(state))) @ vectors * exp_differences(np.log(values))
-        weights = differences * (adjoint(vectors) @ self._matrix(weight) @ vectors).T[:, None]
+        weights = differences * (adjoint(vectors) @ self.matrix(weight) @ vectors).T[:, None]
         halves = (tangents.transpose(2, 0, 1) @ weights.swapaxes(0, 1)).swapaxes(0, 1)
         return 2 * (halves.reshape(len(state), -1) @ tangents.reshape(len(state), -1).T).real
+
+    def on_reference(self, coordinates: np.ndarray) -> np.ndarray:
+        """``Y (x) I``."""
+        return np.kron(self.matrix(coordinates), np.eye(self.shape[1]))
+
+    def turning(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The Hessian in ``Y`` of the squared norm of ``left' (Y (x) I) right``."""
+        inputs, outputs = self.shape[:2]
+        products = adjoint(left.reshape(inputs, 1, outputs, -1)) @ right.reshape(inputs, outputs, -1)
+        if np.iscomplexobj(self.cost):
+            products = (0.5 + 0.5j) * products + (0.5 - 0.5j) * products.swapaxes(0, 1)
+        else:
+            products = (products + products.swapaxes(0, 1)) / 2
+        flat = products.reshape(inputs**2, -1)
+        return 2 * (flat @ adjoint(flat)).real
 
     def member(self, point: np.ndarray) -> Member:
         split = len(self.reference)
         exponent = (point[-1] * self.cost).reshape(self.shape)
-        np.einsum("abcb->bac", exponent)[...] += self._matrix(point[:split])
-        np.einsum("abac->abc", exponent)[...] += self._matrix(point[split:-1])
-        found = gibbs(exponent.reshape(self.cost.shape))
+        np.einsum("abcb->bac", exponent)[...] += self.matrix(point[:split])
+        np.einsum("abac->abc", exponent)[...] += self.matrix(point[split:-1])
+        exponent = exponent.reshape(self.cost.shape)
+        if self.face is None:
+            found = gibbs(exponent)
+        else:
+            found = gibbs(adjoint(self.face.basis) @ exponent @ self.face.basis)
+            found = found._replace(vectors=self.face.basis @ found.vectors)
         state = found.state()
         gradient = np.concatenate([*map(to_real, self._marginals(state)), [np.vdot(self.cost, state).real]])
 
@@ -143,7 +183,11 @@ class Full:
                 np.einsum("nkk->nk", block[..., rows])[...] -= gradient[:, None]
                 return block
 
-            return _gram(features, len(point), found.logs)
+            gram = _gram(features, len(point), found.logs)
+            if self.face is not None:  # holds still the coordinates that have no effect
+                gram[:split, :split] += self.face.idle @ self.face.idle.T
+                gram[-1, -1] = 1
+            return gram
 
         return Member(point, found.log_trace, gradient, found.logs, found.vectors, None, hessian)
 
@@ -155,7 +199,7 @@ class Full:
         roots = np.sqrt(self.spectrum)[:, None]
         factor = (member.vectors * np.exp(member.logs / 2)).reshape(len(roots), -1) / roots
         left, _, right = np.linalg.svd(factor, full_matrices=False)
-        factor = (roots * left @ right).reshape(self.cost.shape)
+        factor = (roots * left @ right).reshape(member.vectors.shape)
         return Candidate(factor @ adjoint(factor), None)
 
     def product(self, state: Candidate) -> Candidate:
@@ -186,6 +230,10 @@ class Fidelity:
     @property
     def hessian_work(self) -> float:
         return float(len(self.spectrum)) ** 4
+
+    @property
+    def least_cost(self) -> float:
+        return min(-self.sign, 0.0)
 
     @cached_property
     def cost(self) -> np.ndarray:

@@ -51,7 +51,8 @@ class Tilt(NamedTuple):
     @property
     def feasible(self) -> bool:
         """Whether the limits are met to rounding."""
-        return bool((self.violation <= 1e-11 * (self.problem.limits + self.problem.uncertainty) + 1e-30).all())
+        floor = 1e-30 if len(self.tau) == 1 else 1e-18  # a tiny limit shares the rounding of the larger ones
+        return bool((self.violation <= 1e-11 * (self.problem.limits + self.problem.uncertainty) + floor).all())
 
     @property
     def rounding(self) -> float:
@@ -147,7 +148,9 @@ def m_step(problem: Problem, output: np.ndarray, guess: np.ndarray, error: float
         found = here.member
         if found.dual > ceiling and found.dual - found.rounding > ceiling:
             raise InfeasibleError("No channel meets the limits together.")
-        slope = np.abs(np.where(tau == 0, found.violation, here.gradient - problem.limits))
+        slope = np.abs(here.gradient - problem.limits)
+        if not tau.all():
+            slope = np.where(tau == 0, found.violation, slope)
         # On an edge of the feasible set, several multipliers would grow without end in pursuit of rounding errors.
         noise = 4 * EPSILON if len(tau) == 1 else min(4 * EPSILON * (1 + np.abs(tau).sum()), 5e-12)
         if (slope <= noise * (problem.limits + problem.uncertainty)).all():
