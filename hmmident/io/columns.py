@@ -2,28 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.files import PathLike
+from hmmident.io.headings import ROLES, first_data_row
 from hmmident.io.observations import Observations
-from hmmident.io.tables import REMARKS, Grid, counts_up, is_number, whole
+from hmmident.io.tables import REMARKS, Grid, Row, counts_up, is_number, whole
 from hmmident.results import count, listing
-
-MAX_HEADING_LINES = 10
-
-_ROLES = {
-    **dict.fromkeys(["sequence", "id", "subject", "individual"], "sequence"),
-    **dict.fromkeys(["weight", "weights", "frequency", "freq", "count"], "weight"),
-    "cohort": "cohort",
-    **dict.fromkeys(["time", "times"], "time"),
-}
 
 
 class Columns(NamedTuple):
     """The rows below the header."""
 
-    data: list[list[str]]
+    data: list[Row]
     """Each row's cells that hold observations. Empty ones at its end may be left off."""
     lines: list[int]
     names: list[str] | None
@@ -35,17 +28,17 @@ class Columns(NamedTuple):
     separator: str = ","
 
 
-def columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str] | None, joined: bool) -> Columns:
+def sort_columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str] | None, joined: bool) -> Columns:
     """Find the header and sort the columns. With ``joined``, a comma between two numbers is a decimal comma."""
-    start = _first_data_row(path, grid, kind)
+    start = first_data_row(path, grid, kind, wanted or ())
     rows, lines, heading = grid.rows[start:], grid.lines[start:], grid.lines[:start]
     header = grid.rows[start - 1] if start else None
     width = max(map(len, rows))
     numbered = width > 1 and len(rows) > 2 and counts_up([row[0] for row in rows[:50]])
     if header and len(header) == width - 1 and numbered:
-        header = ["", *header]
+        header = ("", *header)
     elif _has_split_cells(grid.separator, rows, kind, joined or (header is not None and len(header) == 1)):
-        rows, header, width = [[grid.separator.join(row)] for row in rows], None, 1
+        rows, header, width = [(grid.separator.join(row),) for row in rows], None, 1
     if header and _is_title(header, width, grid.separator):
         header = None
     if header is None:
@@ -64,42 +57,18 @@ def columns(path: PathLike, grid: Grid, kind: Observations, wanted: Sequence[str
             and any(any(r[place : place + 1]) for r in rows)
         ):
             raise ModelError(f"{path}: column {place + 1} has no name in the header.")
-    rows = [row if len(row) == len(header) else row + [""] * (len(header) - len(row)) for row in rows]
+    if min(map(len, rows)) < len(header):
+        rows = [row if len(row) == len(header) else row + ("",) * (len(header) - len(row)) for row in rows]
     cells = {role: [row[place] for row in rows] for role, place in roles.items()}
-    observed = [[row[place] for place in data] for row in rows]
+    observed = rows if data == list(range(len(header))) else _picked(rows, data)
     return Columns(observed, lines, [header[k] for k in data], cells, heading, grid.separator)
 
 
-def _first_data_row(path: PathLike, grid: Grid, kind: Observations) -> int:
-    for k, row in enumerate(grid.rows[: MAX_HEADING_LINES + 1]):
-        cells = [cell for cell in row[:50] if cell]
-        if kind.is_label(grid.separator.join(row)):
-            return k
-        if any(cell.casefold() in _ROLES and not kind.is_one(cell) for cell in cells) and grid.separator != " ":
-            if len(cells) > 1 and k + 1 < len(grid.rows):
-                return k + 1
-        elif _is_pandas_header(row, grid.rows[k + 1 : k + 50]):
-            return k + 1
-        elif _holds_data(cells, kind, grid.separator == " " and len(row) != len(grid.rows[-1])):
-            return k
-    example = grid.rows[min(len(grid.rows) - 1, MAX_HEADING_LINES)]
-    hint = f" The model's symbols are {listing(map(quoted, kind.symbols), 8)}." if kind.symbols else ""
-    raise ModelError(f"{path} does not begin with observations: it has rows such as {quoted(' '.join(example))}.{hint}")
+def _picked(rows: list[Row], places: list[int]) -> list[Row]:
+    return list(zip(*(map(itemgetter(place), rows) for place in places), strict=True))
 
 
-def _holds_data(cells: list[str], kind: Observations, may_be_prose: bool) -> bool:
-    found = list(map(kind.is_data, cells))
-    if may_be_prose and len(cells) > 1:
-        return 2 * sum(found) > len(found)
-    return any(found) and not (cells[0].casefold() in _ROLES and not found[0])
-
-
-def _is_pandas_header(row: list[str], below: list[list[str]]) -> bool:
-    """An empty corner before 0, 1, 2..., above rows that are numbered."""
-    return not row[0] and counts_up(row[1:]) and len(below) > 2 and counts_up([cells[0] for cells in below])
-
-
-def _has_split_cells(separator: str, rows: list[list[str]], kind: Observations, decimal_commas: bool) -> bool:
+def _has_split_cells(separator: str, rows: list[Row], kind: Observations, decimal_commas: bool) -> bool:
     """Whether each row is one observation with the separator in it: ``light rain``, or ``1,5``."""
     cut = [row for row in rows[:1000] if len(row) > 1]
     if kind.symbols:
@@ -108,11 +77,11 @@ def _has_split_cells(separator: str, rows: list[list[str]], kind: Observations, 
     return bool(cut) and decimal_commas and decimals and separator == "," and kind.coordinates == ("real",)
 
 
-def _is_title(header: list[str], width: int, separator: str) -> bool:
+def _is_title(header: Row, width: int, separator: str) -> bool:
     return len(header) != width if separator == " " else len(header) == 1 < width
 
 
-def _unindented(path: PathLike, rows: list[list[str]], spare: int) -> list[list[str]]:
+def _unindented(path: PathLike, rows: list[Row], spare: int) -> list[Row]:
     """The rows without columns on the left that are empty throughout."""
     empty = 0
     while empty < spare and not any(row[empty] for row in rows):
@@ -123,7 +92,7 @@ def _unindented(path: PathLike, rows: list[list[str]], spare: int) -> list[list[
 
 
 def _sorted(
-    path: PathLike, header: list[str], kind: Observations, wanted: Sequence[str] | None
+    path: PathLike, header: Row, kind: Observations, wanted: Sequence[str] | None
 ) -> tuple[list[int], dict[str, int]]:
     """The positions of the observations' columns, and of each column that has a role."""
     names = [name.casefold() for name in header]
@@ -133,7 +102,7 @@ def _sorted(
     ]
     roles: dict[str, int] = {}
     for k in named if len(named) > 1 else ():
-        role = _ROLES.get(names[k])
+        role = ROLES.get(names[k])
         if role and k not in (data or ()) and not (names[k] == "count" and kind.coordinates):
             if role in roles and names[k] != "sequence" and names[roles[role]] != "sequence":
                 raise ModelError(f"{path}: {quoted(header[roles[role]])} and {quoted(header[k])} both give the {role}.")
@@ -148,7 +117,7 @@ def _sorted(
     return data, roles
 
 
-def _position(path: PathLike, header: list[str], name: str) -> int:
+def _position(path: PathLike, header: Row, name: str) -> int:
     places = [k for k, cell in enumerate(header) if cell.casefold() == str(name).strip().casefold()]
     if len(places) != 1:
         hint = suggestion(name, header) or f" Its columns are {listing(map(quoted, header), 8)}."

@@ -1,8 +1,9 @@
 """What the converters share: recognizing a library's classes, and building laws that keep its ties."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -138,8 +139,13 @@ def restricted(model: HMM, changes: Callable[[HMM], Spec], values: Mapping[str, 
 def row_entries(block: Block | None, row: int) -> list[Expression]:
     """One row of a matrix of unknowns, each entry spelled out."""
     assert block is not None
+    places = block.rows[row].tolist()
+    own = block.stars[bisect_left(block.stars, places[0]) : bisect_right(block.stars, places[-1])]
+    entries = replace(block, stars=own).expressions  # the other rows need not be spelled out
+    if len(own) == len(places):
+        return [entries[place] for place in places]
     fixed = block.rational[row].tolist()
-    return [block.expressions.get(place) or number(x) for place, x in zip(block.rows[row].tolist(), fixed, strict=True)]
+    return [entries.get(place) or number(x) for place, x in zip(places, fixed, strict=True)]
 
 
 def multinomial(transition: Any, probabilities: np.ndarray, initial: Any, trials: Any) -> HMM:

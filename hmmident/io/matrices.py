@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +84,7 @@ def _rectangle(path: PathLike) -> tuple[Rows, list[int]]:
     filled = [sum(map(bool, row)) for row in grid.rows]
     tabular = (k for k, row in enumerate(grid.rows[:-1]) if not _is_title(row, filled[k], filled[-1]))
     start = next(tabular, len(filled) - 1)
-    rows, lines = grid.rows[start:], grid.lines[start:]
+    rows, lines = list(map(list, grid.rows[start:])), grid.lines[start:]
     last = len(rows[0]) - 1
     if last and rows[0][last].casefold() in REMARKS and _is_prose(cell for row in rows[1:] for cell in row[last:]):
         rows = [row[:last] for row in rows]
@@ -105,7 +105,7 @@ def _is_prose(cells: Iterable[str]) -> bool:
     return not any(is_number(cell) or cell == "*" for cell in cells)
 
 
-def _is_title(row: list[str], filled: int, width: int) -> bool:
+def _is_title(row: Sequence[str], filled: int, width: int) -> bool:
     first = next(filter(None, row))
     if is_number(first) or first == "*" or any(map(_is_fractional, row)):
         return False

@@ -4,7 +4,8 @@ import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, pairwise, zip_longest
+from itertools import accumulate, chain, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ import numpy as np
 from hmmident.errors import ModelError, quoted
 from hmmident.files import PathLike, read_text
 from hmmident.io import convert
-from hmmident.io.columns import Columns
-from hmmident.io.columns import columns as sort_columns
+from hmmident.io.columns import Columns, sort_columns
 from hmmident.io.observations import BadCell, Observations, check_thousands
-from hmmident.io.tables import index, number, split
+from hmmident.io.tables import Row, index, number, split
 from hmmident.models import Model
 from hmmident.results import Block, Result, count, listing, result
 
 LAYOUTS = ("observations", "sequences")
 BLANK_LINES = ("split", "missing", "skip")
+
+Groups = Sequence[Sequence[int]]
+"""The rows of each sequence."""
 
 
 @result
@@ -83,13 +86,20 @@ def read_sequences(
         grid = split(path, text, comments=not any(symbol.startswith("#") for symbol in kind.symbols))
         wanted = [columns] if isinstance(columns, str) else columns
         table, blank = sort_columns(path, grid, kind, wanted, layout == "observations"), grid.blank
+    groups: Groups
     if (layout or _layout(path, table, kind)) == "sequences":
         sequences, groups = _one_a_row(path, table, kind), [[k] for k in range(len(table.data))]
     else:
         table, groups = _grouped(path, table, blank, blank_lines, kind.lengths == {1})
         values = _values(path, table, kind)
-        sequences = [values[rows] if kind.coordinates else [values[k] for k in rows] for rows in groups]
+        sequences = [_taken(values, rows) for rows in groups]
     return _described(path, model, table, sequences, groups)
+
+
+def _taken(values: Any, rows: Sequence[int]) -> Any:
+    if isinstance(rows, range):
+        return values[rows.start : rows.stop]
+    return [values[k] for k in rows] if isinstance(values, list) else values[rows]
 
 
 def _fasta(text: str) -> Columns:
@@ -99,7 +109,7 @@ def _fasta(text: str) -> Columns:
             letters = records[line] = []
         elif content:
             letters += "".join(content.split())
-    return Columns(list(records.values()), list(records), None, {}, [])
+    return Columns(list(map(tuple, records.values())), list(records), None, {}, [])
 
 
 def _layout(path: PathLike, table: Columns, kind: Observations) -> str:
@@ -134,9 +144,9 @@ def _one_a_row(path: PathLike, table: Columns, kind: Observations) -> list[Any]:
     rows = [row[: len(row) - next((k for k, cell in enumerate(reversed(row)) if cell), 0)] for row in _in_order(table)]
     if max(map(len, rows)) == 1 and set(map(len, kind.symbols)) == {1}:
         _check_leading_zeros(path, ["".join(row) for row in rows], kind)
-        rows = [list("".join(row)) if len(row) != 1 or not kind.is_one(row[0]) else row for row in rows]
+        rows = [tuple("".join(row)) if len(row) != 1 or not kind.is_one(row[0]) else row for row in rows]
     if not all(rows):
-        raise ModelError(f"{path}, line {table.lines[rows.index([])]}: the sequence is empty.")
+        raise ModelError(f"{path}, line {table.lines[rows.index(())]}: the sequence is empty.")
     ends = [0, *accumulate(map(len, rows))]
     try:
         values = kind.column(list(chain.from_iterable(rows)), table.separator)
@@ -158,15 +168,17 @@ def _check_leading_zeros(path: PathLike, runs: list[str], kind: Observations) ->
 
 def _values(path: PathLike, table: Columns, kind: Observations) -> Any:
     """The observation in each row."""
-    channels = list(zip_longest(*table.data, fillvalue="")) if max(map(len, table.data)) <= kind.width else []
-    if len(channels) != kind.width:
-        found = listing(map(quoted, table.names), 6) if table.names else max(map(len, table.data))
+    rows, widths = table.data, set(map(len, table.data))
+    if max(widths) != kind.width:
+        found = listing(map(quoted, table.names), 6) if table.names else max(widths)
         raise ModelError(
             f"{path}: the model has {count(kind.width, 'channel')}, but the columns of observations are {found}. "
             "With a header, the option columns picks among them."
         )
+    if len(widths) > 1:
+        rows = [row + ("",) * (kind.width - len(row)) for row in rows]
     try:
-        values = [kind.column(cells, table.separator, channel) for channel, cells in enumerate(channels)]
+        values = [kind.column(list(map(itemgetter(k), rows)), table.separator, k) for k in range(kind.width)]
     except BadCell as error:
         raise ModelError(f"{path}, line {table.lines[error.position]}: {error}") from None
     return values[0] if kind.width == 1 else np.column_stack(values)
@@ -174,7 +186,7 @@ def _values(path: PathLike, table: Columns, kind: Observations) -> Any:
 
 def _grouped(
     path: PathLike, table: Columns, blank: list[int], meaning: str | None, single: bool
-) -> tuple[Columns, list[list[int]]]:
+) -> tuple[Columns, Groups]:
     """The rows of each sequence, in a table with one observation in each row."""
     lines = table.lines
     if "sequence" in table.roles:
@@ -187,7 +199,7 @@ def _grouped(
     if single:
         return table, [[k] for k in range(len(lines))]
     blank = [line for line in blank if lines[0] < line < lines[-1]]
-    double_spaced = len(lines) > 3 and blank == [line + 1 for line in lines[:-1]]
+    double_spaced = len(lines) == len(blank) + 1 > 3 and blank == [line + 1 for line in lines[:-1]]
     if blank and meaning is None and not double_spaced and "time" not in table.roles:
         raise ModelError(
             f"{path}, line {blank[0]} is blank, which may end a sequence or be a missing observation. Add a column "
@@ -198,15 +210,13 @@ def _grouped(
             raise ModelError(
                 f"{path}, line {blank[0]}: a blank line gives no {listing(table.roles)}. Write the row out."
             )
-        rows = dict(zip(lines, table.data, strict=True)) | {line: [""] for line in blank}
+        rows = dict(zip(lines, table.data, strict=True)) | dict.fromkeys(blank, ("",))
         table = table._replace(data=[rows[line] for line in sorted(rows)], lines=sorted(rows))
     cuts = {bisect_left(lines, line) for line in blank} if meaning == "split" else set()
-    return table, [list(range(*ends)) for ends in pairwise(sorted({0, *cuts, len(table.data)}))]
+    return table, [range(*ends) for ends in pairwise(sorted({0, *cuts, len(table.data)}))]
 
 
-def _described(
-    path: PathLike, model: Model, table: Columns, sequences: list[Any], groups: list[list[int]]
-) -> Sequences:
+def _described(path: PathLike, model: Model, table: Columns, sequences: list[Any], groups: Groups) -> Sequences:
     """The sequences with the weights, cohorts and times of their rows."""
     weights, cohorts, times, last = None, None, None, len(model.cohorts) - 1
     if "weight" in table.roles:
@@ -233,16 +243,16 @@ def _numbers(path: PathLike, table: Columns, role: str) -> list[float]:
     return numbers
 
 
-def _in_order(table: Columns) -> list[list[str]]:
+def _in_order(table: Columns) -> list[Row]:
     """The rows, with columns such as y1, y2, y10 in the order of their numbers."""
     parts = [re.fullmatch(r"(\D*)([0-9]{1,9})", name) for name in table.names or ()]
     if not parts or not all(parts) or len({part[1] for part in parts if part}) > 1:
         return table.data
     order = np.argsort([int(part[2]) for part in parts if part], kind="stable").tolist()
-    return [[row[k] for k in order] for row in table.data]
+    return [tuple(row[k] for k in order) for row in table.data]
 
 
-def _one_each(path: PathLike, table: Columns, role: str, values: list[Any], groups: list[list[int]]) -> list[Any]:
+def _one_each(path: PathLike, table: Columns, role: str, values: list[Any], groups: Groups) -> list[Any]:
     for rows in groups:
         if (odd := next((k for k in rows if values[k] != values[rows[0]]), None)) is not None:
             raise ModelError(
@@ -252,10 +262,10 @@ def _one_each(path: PathLike, table: Columns, role: str, values: list[Any], grou
     return [values[rows[0]] for rows in groups]
 
 
-def _times(path: PathLike, table: Columns, groups: list[list[int]], continuous: bool) -> list[np.ndarray] | None:
+def _times(path: PathLike, table: Columns, groups: Groups, continuous: bool) -> list[np.ndarray] | None:
     """Each sequence's times. A model in discrete time takes none, but they must then be evenly spaced."""
     every = np.array(_numbers(path, table, "time"))
-    times = [every[rows] for rows in groups]
+    times = [_taken(every, rows) for rows in groups]
     step = next((own[1] - own[0] for own in times if len(own) > 1), 0)
     for rows, own in zip(groups, times, strict=True):
         spans = np.diff(own)

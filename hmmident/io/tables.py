@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress, filterfalse
 from typing import NamedTuple
 
 from hmmident.algebra.parser import DECIMAL
@@ -27,11 +27,13 @@ _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SPACED_NUMBERS = re.compile(r"(?:^|[ ,])[+-]?[0-9.]+ +[+-]?[0-9.]")
 _TYPESET = str.maketrans({"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-"})
 
+Row = tuple[str, ...]
+
 
 class Grid(NamedTuple):
     """The rows of a file that hold something. Cells are stripped, and empty ones at a row's end are dropped."""
 
-    rows: list[list[str]]
+    rows: list[Row]
     lines: list[int]
     """The line of each row, from 1."""
     blank: list[int]
@@ -47,24 +49,9 @@ def split(path: PathLike, text: str, *, comments: bool = True) -> Grid:
     for k in (skipped := skipped | ({0} if declared else set())):
         lines[k] = "\n"
     separator = declared[1] if declared else _separator(lines)
-    if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    grid = Grid([], [], [], separator)
-    try:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        for number, cells in enumerate(reader, 1):
-            if reader.line_num != number:
-                raise ModelError(f"{path}, line {number}: a quotation mark is not closed, or a cell has several lines.")
-            cells = [cell.strip() for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                grid.rows.append(cells)
-                grid.lines.append(number)
-            elif number - 1 not in skipped:
-                grid.blank.append(number)
-    except (csv.Error, ValueError) as error:
-        raise error if isinstance(error, ModelError) else ModelError(f"{path} is not a table: {error}.") from None
+    rows = _cut(path, lines, separator)
+    empty = [] if all(rows) else [k + 1 for k, row in enumerate(rows) if not row and k not in skipped]
+    grid = Grid(list(filter(None, rows)), list(compress(range(1, len(rows) + 1), rows)), empty, separator)
     if not grid.rows:
         raise ModelError(f"{path} is empty.")
     label, *sums = grid.rows[-1]
@@ -73,9 +60,30 @@ def split(path: PathLike, text: str, *, comments: bool = True) -> Grid:
     return grid
 
 
+def _cut(path: PathLike, lines: list[str], separator: str) -> list[Row]:
+    """The cells of each line. Data files repeat a few lines many times, and each is cut once."""
+    distinct = list(dict.fromkeys(lines))
+    texts = [line.replace("\t", " ").strip() for line in distinct] if separator == " " else distinct
+    rows: list[Row] = []
+    try:
+        reader = csv.reader(chain(texts, [""]), delimiter=separator, skipinitialspace=True)
+        for cells in reader:
+            if reader.line_num != len(rows) + 1:
+                number = lines.index(distinct[len(rows)]) + 1
+                raise ModelError(f"{path}, line {number}: a quotation mark is not closed, or a cell has several lines.")
+            while cells and not cells[-1].strip():
+                cells.pop()
+            rows.append(tuple(map(str.strip, cells)))
+    except (csv.Error, ValueError) as error:
+        raise error if isinstance(error, ModelError) else ModelError(f"{path} is not a table: {error}.") from None
+    if len(distinct) == len(lines):
+        return rows[:-1]
+    return list(map(dict(zip(distinct, rows, strict=False)).__getitem__, lines))
+
+
 def _separator(lines: list[str]) -> str:
     """The first separator that half of the lines have: a comma comes last, as it may be a decimal mark."""
-    filled = [line for line in lines if not line.isspace()]
+    filled = list(filterfalse(str.isspace, lines))
     sample = [_QUOTED.sub("_", line[:10_000]) for line in filled[:: len(filled) // _SAMPLED_LINES + 1]]
     spaced = any(map(_SPACED_NUMBERS.search, sample[-2:]))
     for separator in _SEPARATORS:
