@@ -30,7 +30,8 @@ def state_graph(source: Any, *, cohort: int | None = None, step: int | None = No
     'Rank 4 of 6 parameters'
     """
     found: Any = source if hasattr(source, "unidentifiable") else None
-    model, marker = convert(source), Marker(found)
+    model = convert(source)
+    marker = Marker(model, found)
     cohort, step = _chosen(model, marker, cohort, step)
     chain, ax = model.cohorts[cohort], axes(ax, (7, 6))
     (_draw_graph if chain.size <= MAX_STATES_DRAWN else _draw_matrix)(ax, chain, chain.steps[step], marker)

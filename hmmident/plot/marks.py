@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmident.io.exports import nonzero_entries
+from hmmident.models import Model
 from hmmident.models.blocks import ROW_TOTALS, Block
 from hmmident.models.chain import Chain, Step
 from hmmident.plot.canvas import shortened
@@ -21,9 +22,10 @@ class Mark(NamedTuple):
 
 
 class Marker:
-    """Marks entries by an ``Identifiability``; with ``None``, marks none."""
+    """Marks entries by an ``Identifiability``; with ``None``, marks none. Parameters show their values, if any."""
 
-    def __init__(self, found: Any) -> None:
+    def __init__(self, model: Model, found: Any) -> None:
+        self.points = dict(zip(model.blocks, model.at().blocks, strict=True)) if model.values else {}
         self.names = frozenset(getattr(found, "unidentifiable", None) or ())
         self.is_estimable = cache(getattr(found, "is_estimable", bool))
 
@@ -40,6 +42,9 @@ class Marker:
     def marks(self, block: Block, zeros: bool = False) -> dict[tuple[int, ...], Mark]:
         """The entries by index; those that are zero only with ``zeros``."""
         entries = dict.fromkeys(np.ndindex(block.shape) if zeros else (), 0) | nonzero_entries(block)
+        if not block.is_numeric and (point := self.points.get(block)):
+            values = nonzero_entries(point)
+            entries = {index: _with_value(entry, values.get(index, 0)) for index, entry in entries.items()}
         marked = self.marked(block)
         return {index: Mark(_text(entry), bool(marked[index])) for index, entry in entries.items()}
 
@@ -83,6 +88,12 @@ def at_most(marks: list[Mark], limit: int) -> list[Mark]:
         return marks
     rest = marks[limit - 1 :]
     return [*marks[: limit - 1], Mark(f"and {len(rest):,} more", any(mark.unidentifiable for mark in rest))]
+
+
+def _with_value(entry: Any, value: Any) -> Any:
+    if not isinstance(entry, str) or isinstance(value, str):
+        return entry
+    return value if entry == "*" or len(entry) > _LONGEST_TEXT - 10 else f"{entry}={_text(value)}"
 
 
 def _text(entry: Any) -> str:

@@ -84,3 +84,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(hi.ModelError, match="need matplotlib"):
         plot.save(AGGREGATED, path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_parameters_show_their_values():
+    model = hi.HMM([["*", "*"], ["r", "1-r"]], [[1, 0], [0, 1]], values={"transition[0,0]": 0.75, "r": 0.125})
+    texts = {text.get_text() for text in hi.plot.state_graph(model).texts}
+    assert {"0.25", "r=0.125"} <= texts
