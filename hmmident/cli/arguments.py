@@ -35,6 +35,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--known-initial": {"action": "store_true", "help": "the initial law is known, not estimated"},
     "--zeros": {"choices": ["structural", "estimated"], "default": "structural", "help": "what zeros in the model are"},
     "--samples": {"type": float, "metavar": "N", "help": "add the standard errors to expect from N observations"},
+    "--length": {"type": _natural, "metavar": "N", "help": "with --samples: count sequences of N symbols each"},
     "--plot": {"metavar": "FILE", "help": "draw the result to a .png, .svg or .pdf file"},
     "--starts": {"type": _natural, "metavar": "N", "help": "how many starting points to try"},
     "--layout": {"choices": ["observations", "sequences"], "help": "what one line of DATA holds"},
@@ -78,7 +79,7 @@ def parser() -> ArgumentParser:
     add(
         "check",
         "Which parameters can be learnt, and are all states needed?",
-        ["--known-initial", "--zeros", "--samples", "--plot"],
+        ["--known-initial", "--zeros", "--samples", "--length", "--plot"],
     )
     add("compare", "Are two models the same process?", ["--tolerance", "--time-limit"], pair=("A", "B"))
     add(

@@ -75,6 +75,8 @@ def _structure(model: Model, seed: int) -> Any:
 
 
 def check(options: Namespace) -> Outcome:
+    if options.length is not None and options.samples is None:
+        raise ModelError('--length goes with --samples. For short sequences alone, give the model a "length".')
     (model,) = _models(options)
     found = hi.identifiability(model, options.known_initial, options.zeros, rng=options.seed)
     parts: dict[str, Any] = {"identifiability": found}
@@ -82,7 +84,7 @@ def check(options: Namespace) -> Outcome:
         parts["structure"] = _structure(model, options.seed)
     if options.samples is not None:
         parts["information"] = hi.information(
-            model, options.samples, known_initial=options.known_initial, rng=options.seed
+            model, options.samples, length=options.length, known_initial=options.known_initial, rng=options.seed
         )
 
     def report() -> list[Any]:
@@ -132,7 +134,7 @@ def _keep_or_fix(model: Model, reason: str, options: Namespace) -> Outcome:
     found = hi.identifiability(model, rng=options.seed)
     if found.identifiable is None:
         return _single(Status.UNDECIDED, found)
-    fix = list(found.parameters_to_fix)
+    fix = list(found.parameters_to_fix or ())
     keep = [name for name in found.parameters if name not in set(fix)]
     advice = f"Keep {count(len(keep), 'parameter')}: {listing(keep, 40)}." if keep else "No parameter can be learnt."
     advice += f" Fix {listing(fix, 40)}." if fix else " None needs to be fixed."

@@ -16,7 +16,7 @@ from hmmident.models.keys import Labels
 class Stage(NamedTuple):
     """One step: ``matrices`` as in a ``System``, or a generator; and an emission matrix, a list of laws or nothing."""
 
-    matrices: Array | None
+    matrices: Any
     emission: Any
 
 
@@ -72,7 +72,11 @@ class Draft:
             if not alike and (self.source.continuous_time or not self._alike(onward[members])):
                 return None
             if isinstance(emission, list):
-                mixed = {"family": "mixture", "weights": mixture[members], "components": _rows(emission, members)}
+                mixed = {
+                    "family": "mixture",
+                    "weights": self._entries(mixture[members]),
+                    "components": _rows(emission, members),
+                }
                 laws.append(emission[members[0]] if alike else mixed)
         return self._changed(kept, initial, [Stage(mixtures @ onward, laws or mixtures @ emission)])
 

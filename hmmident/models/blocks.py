@@ -85,11 +85,10 @@ class Block:
     def expressions(self) -> dict[int, Expression]:
         """Every entry that is not a number, by place. A ``*`` is a parameter named after its entry."""
         entries = {**self.written, **{place: name(self.entry_name(self._source(place))) for place in self.stars}}
-        fixed = self._decimals.ravel() if self.remainders else None
         for row, remainder in self.remainders.items():
             places = self.rows[row]
             others = [-entries[place] for place in places.tolist() if place in entries and place != remainder]
-            left = ROW_TOTALS[self.kind] - fixed[places].sum().item()  # type: ignore[index]
+            left = ROW_TOTALS[self.kind] - self._decimals.ravel()[places].sum().item()
             entries[remainder] = total([number(left), *others])
         return dict(sorted(entries.items()))
 

@@ -116,7 +116,8 @@ class HMM(Homogeneous):
         >>> HMM.from_function([[0, 1, 0], [0, 0, 1], [1, 0, 0]], ["closed", "closed", "open"]).symbols
         ('closed', 'open')
         """
-        if not is_listed(moves := options.get("rates") if transition is None else transition):
+        moves: Any = options.get("rates") if transition is None else transition
+        if not is_listed(moves):
             raise ModelError("An HMM needs either transition or rates, as a list of rows.")
         if callable(function) or isinstance(function, Mapping):
             states = options.get("states") or range(moves.shape[0] if hasattr(moves, "shape") else len(moves))

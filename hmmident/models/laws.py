@@ -9,7 +9,7 @@ import numpy as np
 
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.models.blocks import Block, Kind
-from hmmident.models.entries import is_listed, read
+from hmmident.models.entries import Written, is_listed, read
 from hmmident.models.keys import checked_keys
 
 MAX_NESTING = 8
@@ -103,6 +103,9 @@ def _read_law(name: str, spec: Any, exact: bool, depth: int) -> Law:
     parameters = {
         key: read(f"{name}.{key}", kind, spec[key], axes, exact=exact) for key, (kind, axes) in FAMILIES[family].items()
     }
+    if family == "poisson" and _is_zero(parameters["rate"]):
+        # The point mass at 0, as zero-inflated models and fits have it. The zero is structural, and no parameter.
+        return _read_law(name, [1, 0], exact, depth)
     parts: tuple[Law, ...] = ()
     if family in PARTS:
         parts = read_laws(f"{name}.{PARTS[family]}", spec[PARTS[family]], exact, depth + 1, family == "mixture")
@@ -111,6 +114,11 @@ def _read_law(name: str, spec: Any, exact: bool, depth: int) -> Law:
     if family == "multivariate_normal" and parameters["covariance"].shape != parameters["mean"].shape * 2:
         raise ModelError(f"{name}.covariance must be a square matrix with a row for each entry of the mean.")
     return Law(family, parameters, parts, whole_number(f"{name}.n", spec.get("n", 1), 1, MAX_TRIALS))
+
+
+def _is_zero(entry: Written) -> bool:
+    numbers = (np.any(part != 0) for part in (entry.fractions, entry.decimals) if part is not None)
+    return not (entry.expressions or entry.stars or any(numbers))
 
 
 def _family(name: str, spec: Any) -> str:

@@ -9,22 +9,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from hmmident.algebra.expressions import FLOATS, Expression, number
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import RR
 from hmmident.algebra.rational import QQ
-from hmmident.errors import ModelError, quoted, suggestion
+from hmmident.errors import ModelError, quoted
 from hmmident.files import PathLike, write_atomically
 from hmmident.models.blocks import Block
-from hmmident.models.entries import Written, is_listed, read
 from hmmident.models.precision import DOUBLE, Precision
-from hmmident.models.validation import Validated, check_range, validate
+from hmmident.models.validation import Validated, validate
+from hmmident.models.values import Value, check_names, filled, read_bounds, read_values, substituted, values_of
 from hmmident.results import listing
 
 if TYPE_CHECKING:
     from hmmident.models.chain import Chain
-
-Value = Fraction | float
 
 
 class Model:
@@ -108,7 +105,7 @@ class Model:
         model = self if checked.exact or not self.exact else self.floating(checked.precision)
         coarser = model.exact == checked.exact
         rounding = model._rounding.coarser(checked.precision) if coarser else model._rounding
-        return model._replaced(_rounding=rounding)._with_checked_values(self._values | _values_of(checked.blocks))
+        return model._replaced(_rounding=rounding)._with_checked_values(self._values | values_of(checked.blocks))
 
     def without_values(self) -> Self:
         """The same structure, for generic answers."""
@@ -197,17 +194,17 @@ class Model:
         own: list[Any] = list(self._own_blocks())
         checked = validate([*own, *read_values(values, exact is True)], exact)
         blocks = iter(checked.blocks)
-        self._adopt(self.map_blocks(lambda _: next(blocks)), checked, _values_of(list(blocks)), bounds)
+        self._adopt(self.map_blocks(lambda _: next(blocks)), checked, values_of(list(blocks)), bounds)
 
     def _adopt(self, model: "Model", checked: Validated, values: dict[str, Value], bounds: Any) -> None:
         model = model._replaced(exact=checked.exact, _rounding=checked.precision, notes=checked.notes)
-        model = model._replaced(_bounds=_read_bounds(bounds, model.parameters))._with_checked_values(values)
+        model = model._replaced(_bounds=read_bounds(bounds, model.parameters))._with_checked_values(values)
         for chain in model.cohorts:
             chain.check_start()
         self.__dict__.update(model.__getstate__())
 
     def _with_checked_values(self, values: dict[str, Value]) -> Self:
-        _check_names("values", values, self.parameters)
+        check_names("values", values, self.parameters)
         for key, value in values.items():
             lowest, highest = self._bounds.get(key, (-math.inf, math.inf))
             if not lowest <= float(value) <= highest:
@@ -222,10 +219,10 @@ class Model:
             return self
         given = {key: Fraction(repr(x)) if isinstance(x, float) else x for key, x in self._values.items()}
         try:
-            entries = {id(block): _substituted(block, given) for block in self.blocks}
+            entries = {id(block): substituted(block, given) for block in self.blocks}
             irrational = any(isinstance(entry, float) for block in entries.values() for entry in block.values())
             exact = self.exact and not irrational
-            point = self.map_blocks(lambda block: _filled(block, entries[id(block)], exact, self.precision))
+            point = self.map_blocks(lambda block: filled(block, entries[id(block)], exact, self.precision))
             point = point._replaced(
                 exact=exact,
                 _rounding=self._rounding if exact == self.exact else DOUBLE,
@@ -237,82 +234,6 @@ class Model:
         except ModelError as error:
             raise ModelError(f"At the given values: {error}") from None
         return point
-
-
-def _substituted(block: Block, values: dict[str, Fraction]) -> dict[int, Value | Expression]:
-    entries: dict[int, Any] = {}
-    longest = max((values[key].denominator.bit_length() for key in block.parameters if key in values), default=0)
-    for place, entry in block.expressions.items():
-        if longest > 1100 and longest * entry.degree > 10**6:
-            raise ModelError(f"{block.entry_name(place)} would have too many digits. Give shorter values.")
-        try:
-            names = entry.names
-            if any(key not in values for key in names):
-                entry = entry.substitute({key: number(values[key]) for key in names if key in values})
-                entries[place] = entry if entry.constant is None else entry.constant
-            elif entry.is_rational:
-                entries[place] = entry.evaluate(values)
-            else:
-                entries[place] = entry.evaluate({key: float(values[key]) for key in names}, FLOATS)
-            if not isinstance(value := entries[place], Expression) and not abs(value) < 1e300:
-                raise OverflowError
-        except (ArithmeticError, ValueError):
-            raise ModelError(f"{block.entry_name(place)}, {quoted(entry)}, is not a finite real number.") from None
-    return entries
-
-
-def _filled(block: Block, entries: dict[int, Value | Expression], exact: bool, precision: Precision) -> Block:
-    field: Field = QQ if exact else RR
-    known = {place: entry for place, entry in entries.items() if not isinstance(entry, Expression)}
-    numbers = field.array(block.numbers).ravel().copy()
-    numbers[list(known)] = field.array(list(known.values()))
-    if not exact and block.kind == "probabilities":
-        slack = block.rows.shape[1] * max(*precision, 4 * DOUBLE.relative)
-        numbers[(numbers < 0) & (numbers >= -slack)] = 0
-    written = {place: entry for place, entry in entries.items() if isinstance(entry, Expression)}
-    check_range(filled := Block(block.name, block.kind, numbers.reshape(block.shape), written))
-    return filled
-
-
-def read_values(values: Any, exact: bool) -> list[Written]:
-    if values is not None and not isinstance(values, Mapping):
-        raise ModelError("values must map the names of parameters to numbers.")
-    written = [read(f"values.{key}", "real", value, 0, exact=exact) for key, value in (values or {}).items()]
-    for item in written:
-        if item.expressions or item.stars:
-            raise ModelError(f"{quoted(item.name)} must be a number.")
-    return written
-
-
-def _values_of(blocks: list[Block]) -> dict[str, Value]:
-    return {block.name.removeprefix("values.").replace(" ", ""): block.numbers.item() for block in blocks}
-
-
-def _check_names(what: str, given: Mapping[str, Any], names: tuple[str, ...]) -> None:
-    known = set(names)
-    if (key := next((key for key in given if key not in known), None)) is not None:
-        raise ModelError(f"{what} names {quoted(key)}, which is no parameter of the model.{suggestion(key, names)}")
-
-
-def _read_bounds(bounds: Any, names: tuple[str, ...]) -> dict[str, tuple[float, float]]:
-    if bounds is not None and not isinstance(bounds, Mapping):
-        raise ModelError("bounds must map the names of parameters to [lowest, highest].")
-    ranges = {str(key): ends for key, ends in (bounds or {}).items()}
-    _check_names("bounds", ranges, names)
-    for key, ends in ranges.items():
-        if not is_listed(ends) or len(ends) != 2:
-            raise ModelError(f"The bounds of {key} must be [lowest, highest], with null for an open end.")
-        lowest, highest = (_end(key, end, sign * math.inf) for end, sign in zip(ends, (-1, 1), strict=True))
-        if not lowest < highest:
-            raise ModelError(f"The bounds of {key} must be [lowest, highest], but {lowest} is not below {highest}.")
-        ranges[key] = lowest, highest
-    return ranges
-
-
-def _end(key: str, end: Any, open_end: float) -> float:
-    if end is None or (isinstance(end, float) and end == open_end):
-        return open_end
-    return validate(read_values({key: end}, False), False).blocks[0].numbers.item()
 
 
 def public(field: Field, array: Array) -> np.ndarray:

@@ -96,7 +96,7 @@ def precision_of_digits(values: np.ndarray) -> Precision:
     >>> precision_of_digits(np.array([0.125, 0.002, 1.0])), precision_of_digits(np.array([0.1235, 0.002341]))
     (Precision(relative=0.0005, absolute=0.0005), Precision(relative=0.0005, absolute=5e-07))
     """
-    largest, values = float(np.abs(values).max(initial=1)), np.abs(values[values != np.round(values)])
+    whole, values = np.abs(values[values == np.round(values)]), np.abs(values[values != np.round(values)])
     if not len(values):
         return DOUBLE
     digits, exponents = significant_digits(values), _exponents(values)
@@ -107,5 +107,8 @@ def precision_of_digits(values: np.ndarray) -> Precision:
     decimals = digits - 1 - exponents
     absolute = float(f"5e{-1 - decimals.max()}")
     if decimals[exponents == exponents.max()].max() == decimals.max():
+        # A fixed number of decimals, unless these are the many significant digits of a format that drops the units.
+        whole = whole if digits.max() <= TYPED_DIGITS else whole[whole < 10.0 ** digits.max()]
+        largest = float(max(values.max(), whole.max(initial=1)))
         return Precision(max(absolute / largest, EPSILON), absolute)
     return Precision(float(f"5e-{max(digits.max(), _FEWEST_DIGITS)}"), absolute)

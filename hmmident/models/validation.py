@@ -42,7 +42,8 @@ def validate(written: list[Written], exact: bool | Precision | None) -> Validate
     """Check a model's blocks together. ``exact`` forces the arithmetic; a ``Precision`` forces floats known so well."""
     floats = [_floats(item) for item in written]
     misses = [_check(item, block) for item, block in zip(written, floats, strict=True)]
-    decimals = np.concatenate([[], *(item.decimals.ravel() for item in written if item.decimals is not None)])
+    wholes = [np.floor(np.abs(block.numbers).max()) for block in floats]
+    decimals = np.concatenate([wholes, *(item.decimals.ravel() for item in written if item.decimals is not None)])
     native = Precision(max(item.epsilon for item in written))
     largest_miss = max(float(miss.max(initial=0)) for miss in misses)
     typed = native == DOUBLE and largest_miss <= _COMPUTED_MISS and all(map(_looks_typed, written))

@@ -63,3 +63,11 @@ def test_names_that_python_or_sympy_reserve_are_ordinary():
 def test_bad_text_is_refused(text):
     with pytest.raises(ModelError, match="cannot be read"):
         parse(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("-x^2", -9), ("x^-2", "1/9"), ("x^2^3", 6561), ("x/2/3", "1/2"), ("x - -1 - +2", 2), ("1e-1*x+.5", "4/5")],
+)
+def test_precedence_is_that_of_arithmetic(text, value):
+    assert parse(text).evaluate({"x": Fraction(3)}) == Fraction(value)

@@ -109,3 +109,17 @@ def test_a_small_comparison_loads_no_heavy_library(files):
     assert "hmmident.equivalence.comparing.compare" in loaded and not {"scipy", "sympy", "networkx", "numba"} & set(
         loaded
     )
+
+
+def test_check_gives_its_verdict_past_the_limits_of_structure(run, monkeypatch):
+    monkeypatch.setattr("hmmident.equivalence.systems.linearize.MAX_STATES", 1)
+    status, text, _ = run("check", CHANNEL)
+    assert status == 0 and "was not examined" in text
+    assert json.loads(run("check", CHANNEL, "--json")[1])["structure"] is None
+
+
+def test_check_counts_sequences_of_a_given_length(run):
+    hi.HMM([[1, 0], [0, 1]], [[0.9, 0.1], [0.2, 0.8]], [0.5, 0.5]).save("classes.json")
+    status, text, _ = run("check", "classes.json", "--samples", 500, "--length", 4)
+    assert status == 0 and "standard error" in text
+    assert run("check", "classes.json", "--length", 4)[0] == 2

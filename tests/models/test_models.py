@@ -1,5 +1,6 @@
 """Building, validating, saving and sampling models."""
 
+import math
 import pickle
 from collections import Counter
 from fractions import Fraction
@@ -186,3 +187,31 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(hi.ModelError, match="No space"):
         MODELS["floats"].save(path)
     assert hi.load(path) == MODELS["typed"] and list(tmp_path.iterdir()) == [path]
+
+
+def test_half_precision_rows_are_rescaled():
+    model = hi.HMM(np.full((3, 3), 1 / 3, dtype=np.float16), np.array([[0.1, 0.9]] * 3, dtype=np.float16))
+    assert not model.exact and np.allclose(model.transition, 1 / 3)
+
+
+def test_a_printed_one_may_be_rounded():
+    assert hi.HMM([[1]], [[1, 4.89623e-07]]).emission[0, 1] == pytest.approx(4.89623e-07, rel=1e-6)
+    with pytest.raises(hi.ModelError, match="sums to"):
+        hi.HMM([[1]], [[1, 0.00489623]])
+
+
+def test_a_state_that_underflows_still_explains_later_symbols():
+    model = hi.HMM([[1, 0], [0, 1]], [[1, 0], [0.01, 0.99]], [0.5, 0.5])
+    assert model.log_probability([0] * 200 + [1]) == pytest.approx(200 * np.log(0.01) + np.log(0.495))
+    levels = hi.HMM([[1, 0], [0, 1]], [{"family": "normal", "mean": mean, "sd": 1} for mean in (0, 10)], [0.5, 0.5])
+    assert levels.log_probability([0] * 20 + [10] * 40) == pytest.approx(np.log(0.5) - 1000 - 30 * np.log(2 * np.pi))
+
+
+def test_a_long_exact_word_matches_plain_fractions():
+    model = hi.HMM([["1/3", "2/3"], ["5/7", "2/7"]], [["1/1009", "*"], ["1/2", "*"]], [1, 0])
+    row, word = model.initial, [0, 1, 1] * 800
+    for letter in word[:60]:
+        row = row @ model.joint[letter]
+    assert model.probability(word[:60]) == model.indexed().probability(word[:60]) == row.sum()
+    exact = model.probability(word)
+    assert math.log(exact.numerator) - math.log(exact.denominator) == pytest.approx(model.log_probability(word))

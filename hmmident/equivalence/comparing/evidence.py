@@ -10,6 +10,7 @@ from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.linear import solve
 from hmmident.algebra.rational import QQ
 from hmmident.equivalence.comparing.exact_search import exact_search
+from hmmident.equivalence.comparing.float_maps import best_similarity
 from hmmident.equivalence.comparing.float_search import float_search, separates, short_words
 from hmmident.equivalence.systems.certificates import (
     DirectSum,
@@ -111,12 +112,17 @@ class Evidence:
         return tuple(Realization(system, *frame, self.linear.symbols) for system, frame in pairs)
 
     @cached_property
-    def similarity(self) -> Array:
+    def similarity(self) -> Array | None:
         """The subspace says which rows of the two systems have the same future; read that in minimal coordinates."""
         (rows, columns), (other_rows, other_columns) = self._frames
+        if len(rows) != len(other_rows):
+            return None
         left, right = DirectSum(*self.systems).halves(self.subspace.rows)
-        divide: Any = solve if self.field.exact else lambda _, matrix, target: np.linalg.lstsq(matrix, target)[0]
+        if self.subspace.side == "observable":
+            matrix, target = right @ other_rows.T, left @ rows.T
+        else:
+            matrix, target = left @ columns, right @ other_columns
         with limited(self.field, self._time_limit, "Finding the map between the models"):
-            if self.subspace.side == "observable":
-                return divide(self.field, right @ other_rows.T, left @ rows.T).T
-            return divide(self.field, left @ columns, right @ other_columns)
+            found: Any = solve(self.field, matrix, target) if self.field.exact else np.linalg.lstsq(matrix, target)[0]
+        found = found.T if self.subspace.side == "observable" else found
+        return found if self.field.exact else best_similarity(self.realizations[0], self.realizations[1], found)

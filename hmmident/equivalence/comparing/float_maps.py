@@ -8,6 +8,7 @@ from hmmident.algebra.linear import block_diagonal
 from hmmident.equivalence.systems.certificates import DirectSum, Subspace, explained_residual, float_residual
 from hmmident.equivalence.systems.measured import Measured, error_of, visiting_weights
 from hmmident.equivalence.systems.partitions import Features, first_members, indicators, lumping, refine, split
+from hmmident.models.realization import Realization
 from hmmident.models.system import System
 
 _WEIGHT_ERROR = 1e-3
@@ -84,3 +85,28 @@ def by_spans(first: Measured, second: Measured) -> Subspace | None:
         return Subspace("observable", span.basis, none)
     span = reachable_span(copies, np.array([signs] * len(copies)))
     return Subspace("reachable", span.basis, none) if span.decided else None
+
+
+def best_similarity(first: Realization, second: Realization, proposal: np.ndarray) -> np.ndarray:
+    """The map between two minimal realizations. A lumping may link more than words reach, and propose a wrong one."""
+
+    def miss(link: np.ndarray) -> float:
+        sides = (first.initial @ link - second.initial, first.joint @ link - link @ second.joint)
+        return max(float(np.abs(side).max()) for side in (*sides, first.final - link @ second.final))
+
+    return proposal if miss(proposal) < 1e-12 else min(proposal, _by_words(first, second), key=miss)
+
+
+def _by_words(first: Realization, second: Realization) -> np.ndarray:
+    """The map that takes each word's row in the first to its row in the second, from the best-conditioned words."""
+    order = first.order
+    basis, candidates = np.zeros((0, 2 * order)), np.concatenate([first.initial, second.initial])[None]
+    for _ in range(order):
+        norms = np.linalg.norm(candidates[:, :order], axis=1)
+        row = candidates[norms.argmax()] / max(norms.max(), 1e-300)
+        basis = np.vstack([basis, row])
+        images = np.hstack([row[:order] @ first.joint, row[order:] @ second.joint])
+        images -= images[:, :order] @ basis[:, :order].T @ basis
+        candidates = np.vstack([candidates, images])
+        candidates -= np.outer(candidates[:, :order] @ row[:order], row)
+    return np.linalg.lstsq(basis[:, :order], basis[:, order:])[0]

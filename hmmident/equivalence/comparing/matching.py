@@ -35,6 +35,10 @@ def float_relabelling(first: Measured, second: Measured) -> tuple[int, ...] | No
     return next((tuple(order.tolist()) for order in _matchings(both, upper)), None)
 
 
+def _transposed(system: System) -> System:
+    return replace(system, matrices=system.matrices.swapaxes(-1, -2))
+
+
 def _matchings(both: System, upper: System | None) -> Iterator[np.ndarray]:
     """Colour refinement on moves out of and into each state; where states stay alike, try pairing them.
 
@@ -43,8 +47,7 @@ def _matchings(both: System, upper: System | None) -> Iterator[np.ndarray]:
     size, labels = both.size // 2, by_emission(both, upper)
     if both.initial is not None:
         labels = split(labels, *features(both.initial[:, None], upper and upper.start[:, None]))
-    backwards = [part and replace(part, matrices=part.matrices.swapaxes(-1, -2)) for part in (both, upper)]
-    ahead, behind = future_signatures(both, upper), future_signatures(*backwards)  # type: ignore[arg-type]
+    ahead, behind = future_signatures(both, upper), future_signatures(_transposed(both), upper and _transposed(upper))
     stack, dead_ends = [iter([labels])], 0
     while stack and dead_ends < _DEAD_ENDS:
         if (trial := next(stack[-1], None)) is None:

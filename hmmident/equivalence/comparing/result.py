@@ -1,6 +1,7 @@
 """The result of ``compare``."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -18,7 +19,10 @@ _LARGEST_EXPORTED_MAP = 200
 
 def _side_by_side(one: Any, other: Any) -> list[tuple[str, str]]:
     """Two probabilities with as many digits as tell them apart, or else with their difference."""
-    digits = next((k for k in range(6, 18) if shown(one, k) != shown(other, k)), None)
+    if not isinstance(one, Fraction | float) or not isinstance(other, Fraction | float):
+        return [("first model", shown(one)), ("second model", shown(other))]
+    size = max(abs(one), abs(other))
+    digits = next((k for k in range(6, 18) if abs(one - other) * 10 ** (k - 1) > size), None)
     rows = [("first model", shown(one, digits or 6)), ("second model", shown(other, digits or 6))]
     return rows if digits or one == other else [*rows, ("difference", shown(one - other))]
 
@@ -77,7 +81,7 @@ class Comparison(Result):
     @property
     def realizations(self) -> tuple[Realization, ...] | None:
         """For a "yes": a minimal realization of each model, on the symbols of both."""
-        return self._single and self._single.realizations
+        return self._single.realizations if self._single else None
 
     @cached_property
     def similarity(self) -> Any:
@@ -85,8 +89,11 @@ class Comparison(Result):
 
         ``a.initial @ T == b.initial``, ``a.joint[y] @ T == T @ b.joint[y]`` and ``a.final == T @ b.final``.
         A model that is minimal is its own realization. For cohorts it is a tuple with one map for each.
+        It is ``None`` if floating point cannot bring the two realizations to one order.
         """
-        maps = tuple(public(each.field, each.similarity) for each in self._evidence) if self.equivalent else (None,)
+        if not self.equivalent:
+            return None
+        maps = tuple(None if e.similarity is None else public(e.field, e.similarity) for e in self._evidence)
         return maps[0] if len(maps) == 1 else maps
 
     @cached_property
@@ -164,7 +171,9 @@ class Comparison(Result):
         yield f"It is a mere relabelling of the states: {listing(moved)}." if moved else "They match state for state."
 
     def _no(self) -> Iterator[Block]:
-        scope = " for all values of their parameters" if self.arithmetic == "symbolic" else ""
+        scope = " at generic values of their parameters" if self.arithmetic == "symbolic" else ""
+        if self.values is not None:
+            scope = " at some values of their parameters"
         yield f"Not equivalent{scope}."
         if self.word is not None and self.probabilities is not None:
             place = [

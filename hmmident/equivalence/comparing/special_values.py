@@ -17,7 +17,8 @@ def special_values(first: Model, second: Model, time_limit: float) -> Any:
     for chains in zip(first.cohorts, second.cohorts, strict=True):
         horizon = min(filter(None, (chain.length for chain in chains)), default=None)
         linear = linearize(chains, field, horizon=horizon)
-        pairs.append(tuple(linear.systems if linear.speed is None else map(_with_waiting, linear.systems)))
+        one, other = linear.systems if linear.speed is None else map(_with_waiting, linear.systems)
+        pairs.append((one, other))
     return equality_conditions(pairs, time_limit)
 
 

@@ -42,7 +42,7 @@ def _timings(length: int, delay: int, speed: float) -> Iterator[np.ndarray]:
 
 
 def _contrast(chains: list[Chain], word: Word, times: np.ndarray) -> float:
-    one, other = (chain.log_probability(word, times=times) for chain in chains)
+    one, other = (chain.log_probability(word, times=times.tolist()) for chain in chains)
     return 0.0 if one == other else float(f"{-np.expm1(-abs(one - other)):.1g}")
 
 
@@ -51,7 +51,8 @@ def _observations(linear: Linearized, letters: list[int], delay: int) -> list[ob
 
     A letter is a combination of the densities' values, so if it separates the chains then some observation does.
     """
-    systems, rng, word = [system.to(RR) for system in linear.systems], np.random.default_rng(0), []
+    systems, rng = [system.to(RR) for system in linear.systems], np.random.default_rng(0)
+    word: list[object] = []
     laws = [_state_laws(chain, system.size) for chain, system in zip(linear.chains, systems, strict=True)]
     rows = [float_power(system.transition, delay, system.start) for system in systems]
     for time in range(len(letters)):

@@ -9,7 +9,7 @@ import numpy as np
 from hmmident.equivalence.comparing.compare import compare
 from hmmident.equivalence.comparing.evidence import arithmetic_of, limited
 from hmmident.equivalence.minimizing.reduction import Analysis, Fault, reduce_states
-from hmmident.equivalence.minimizing.reporting import fault_lines, hidden_relation, how_sure, rounding_note
+from hmmident.equivalence.minimizing.reporting import fault_lines, hidden_relation, how_sure, length_note, rounding_note
 from hmmident.equivalence.systems.measured import precision_from
 from hmmident.io import convert
 from hmmident.models import Cohorts, Model
@@ -67,7 +67,7 @@ class Minimization(Result):
         elif self.is_minimal:
             yield f"Minimal: no HMM of this process has fewer than these {states}."
         else:
-            yield f"None of the {states} can be dropped or merged."
+            yield f"No way was found to drop or merge any of the {states}."
         yield from fault_lines(self.faults)
         if self.order is None:
             yield "The order is undecided at this precision, so a smaller model may exist."
@@ -79,6 +79,7 @@ class Minimization(Result):
             )
         elif self.size < self.original_size:
             yield "That is the order of the process, so no HMM of it is smaller."
+        yield from length_note(self._analyses[0])
         yield how_sure(self._analyses[0])
         yield from rounding_note(self._analyses[0])
         yield from self._original.notes
@@ -104,8 +105,8 @@ def minimize(model: Any, *, tolerance: float | None = None, time_limit: float = 
     faults: list[Fault] = []
     orders: list[int | None] = []
     for chain in point.cohorts:
-        with limited(chain.field, time_limit, "Minimizing"):
-            analysis, found = reduce_states(Analysis(chain, precision, rng))
+        analysis, found = reduce_states(Analysis(chain, precision, rng), time_limit)
+        with limited(analysis.field, time_limit, "Finding the order"):
             orders.append(analysis.order)
         analyses.append(analysis)
         faults += found

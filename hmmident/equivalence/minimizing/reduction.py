@@ -1,24 +1,26 @@
 """Dropping and merging redundant states, so that what is left is still a hidden Markov model."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from hmmident.algebra.budget import TimeLimitError
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import RR
 from hmmident.algebra.linear import annihilator, nullspace, rank
 from hmmident.algebra.rational import QQ
-from hmmident.equivalence.comparing.evidence import Evidence
+from hmmident.equivalence.comparing.evidence import Evidence, limited
 from hmmident.equivalence.editing import Draft
 from hmmident.equivalence.minimizing.cones import extreme_rays
 from hmmident.equivalence.spaces import Spaces
 from hmmident.equivalence.spaces.exact import ExactSpaces, exact_frame
 from hmmident.equivalence.spaces.floating import FloatSpaces
 from hmmident.equivalence.systems.linearize import linearize
-from hmmident.equivalence.systems.partitions import by_emission, first_members, indicators, lumping
+from hmmident.equivalence.systems.partitions import by_emission, features, first_members, indicators, lumping, split
 from hmmident.equivalence.systems.residues import images, proved_spans
 from hmmident.equivalence.systems.trials import is_faithful, trials
 from hmmident.models.chain import Chain
@@ -199,13 +201,36 @@ def _relations_of_pasts(analysis: Analysis, field: Field, basis: Array) -> Itera
     if system.emission is None or len(basis) == system.size:
         return
     if field.exact:
-        labels = by_emission(*next(images([system], analysis.rng)), None)
+        labels = by_emission(next(images([system], analysis.rng))[0], None)
     else:
         labels = by_emission(system, analysis.linear.measured()[0].upper)
     within = [field.zeros((0, system.size))]
     for members in indicators(labels, np.flatnonzero(np.bincount(labels) > 1)):
         within.append(nullspace(field, basis[:, members]) @ field.eye(system.size)[members])
     yield np.concatenate(within)
+
+
+def _same_pasts(analysis: Analysis, draft: Draft) -> Iterator[Reduced]:
+    """With parameters signs are unknown, but a fixed ratio between two states' probabilities cannot be negative."""
+    system, field = analysis.system, analysis.field
+    if not analysis.chain.parameters or analysis.horizon:
+        return
+    (image,) = next(images([system], analysis.rng))
+    rows = image.reachable().complete().echelon.rref()[0]
+    leading = rows[image.field.nonzero(rows).argmax(axis=0), np.arange(system.size)]
+    if not image.field.nonzero(leading).all():
+        return
+    for first in (np.zeros(system.size, dtype=int), by_emission(image, None)):
+        labels = split(first, *features((rows / leading).T))
+        if labels.max() + 1 == system.size:
+            return
+        basis = next(proved_spans(system, ("reachable",), analysis.rng)).rows
+        kept, weights = np.sort(first_members(labels)), field.zeros((labels.max() + 1, system.size))
+        for weight, state in zip(weights, kept, strict=True):
+            row, members = basis[field.nonzero(basis[:, state]).argmax()], labels == labels[state]
+            weight[members] = row[members] / row[state]
+        if np.all(basis[:, kept] @ weights == basis):
+            yield draft.pooled(kept, weights), _faults(draft.states, kept, weights.T, _PAST)
 
 
 def _still_equivalent(analysis: Analysis, smaller: Chain) -> bool:
@@ -216,7 +241,7 @@ def _still_equivalent(analysis: Analysis, smaller: Chain) -> bool:
 
 def _reduce_once(analysis: Analysis) -> tuple[Chain, list[Fault]] | None:
     draft = Draft.of(analysis.chain)
-    for find in (_without_unvisited, _lumped, _by_cones):
+    for find in (_without_unvisited, _lumped, _by_cones, _same_pasts):
         for reduced, faults in find(analysis, draft):
             smaller = reduced and reduced.build(reduced.states)
             # Relations read from floating-point bases are only proposals.
@@ -225,10 +250,19 @@ def _reduce_once(analysis: Analysis) -> tuple[Chain, list[Fault]] | None:
     return None
 
 
-def reduce_states(analysis: Analysis) -> tuple[Analysis, tuple[Fault, ...]]:
-    """The analysis of the smallest chain found, whose states keep their labels, and the faults that were mended."""
+def _reduce_in_time(analysis: Analysis, time_limit: float) -> tuple[Chain, list[Fault]] | None:
+    with limited(analysis.field, time_limit, "Finding redundant states"):
+        return _reduce_once(analysis)
+
+
+def reduce_states(analysis: Analysis, time_limit: float) -> tuple[Analysis, tuple[Fault, ...]]:
+    """The analysis of the smallest chain found, whose states keep their labels, and the faults that were mended.
+
+    With parameters, a step that passes ``time_limit`` ends the search.
+    """
     faults: list[Fault] = []
-    while found := _reduce_once(analysis):
-        analysis = Analysis(found[0], analysis.precision, analysis.rng)
-        faults += found[1]
+    with suppress(TimeLimitError):
+        while found := _reduce_in_time(analysis, time_limit):
+            analysis = Analysis(found[0], analysis.precision, analysis.rng)
+            faults += found[1]
     return analysis, tuple(faults)

@@ -38,6 +38,11 @@ def hidden_relation(analysis: Analysis) -> Iterator[str]:
         )
 
 
+def length_note(analysis: Analysis) -> Iterator[str]:
+    if analysis.chain.length and not analysis.horizon:
+        yield f"This is for any length; sequences of {analysis.chain.length} may need fewer states."
+
+
 def rounding_note(analysis: Analysis) -> Iterator[str]:
     """For exact decimals: whether they could be the rounding of a model that needs fewer states."""
     if analysis.chain.parameters or (rounded := analysis.chain.as_rounded()) is None:

@@ -10,7 +10,7 @@ from hmmident.algebra.floating import RR
 from hmmident.algebra.linear import nullspace, rank
 from hmmident.equivalence.comparing.evidence import arithmetic_of, limited
 from hmmident.equivalence.minimizing.reduction import Analysis, Fault, reduce_states
-from hmmident.equivalence.minimizing.reporting import fault_lines, hidden_relation, how_sure, rounding_note
+from hmmident.equivalence.minimizing.reporting import fault_lines, hidden_relation, how_sure, length_note, rounding_note
 from hmmident.equivalence.systems.measured import precision_from
 from hmmident.errors import HmmidentError, ModelError
 from hmmident.io import convert
@@ -113,8 +113,7 @@ class Structure(Result):
     @cached_property
     def faults(self) -> tuple[Fault, ...]:
         """The states that can be dropped or merged, and why."""
-        with self._limited("redundant states"):
-            return () if self.is_minimal else reduce_states(self._analysis)[1]
+        return () if self.is_minimal else reduce_states(self._analysis, self._time_limit)[1]
 
     def to_dict(self) -> dict[str, Any]:
         data = super().to_dict()
@@ -134,13 +133,12 @@ class Structure(Result):
             yield f"Redundant: the model has {states}, but its order is {self.order}."
         yield from fault_lines(self.faults)
         if self.is_minimal is False and not self.faults:
-            yield "No single state can go: only a signed combination of states is unreachable or has no future."
+            yield "No single state was found to drop: a signed combination of states is unreachable or has no future."
         if not self.is_minimal:
             found = (self.reachable_dimension, self.observable_dimension)
             reachable, observable = ("undecided" if dimension is None else dimension for dimension in found)
             yield f"Reachable dimension: {reachable}. Observable dimension: {observable}."
-        if self._analysis.chain.length and not self._analysis.horizon:
-            yield f"This is for any length; sequences of {self._analysis.chain.length} may need fewer states."
+        yield from length_note(self._analysis)
         yield how_sure(self._analysis)
         yield from rounding_note(self._analysis)
         yield from self._analysis.chain.notes

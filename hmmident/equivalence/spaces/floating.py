@@ -59,6 +59,10 @@ def _span(copies: list[System], reverse: bool, avoid: np.ndarray | None) -> Floa
     if classes and classes[0].max() + 1 == size and (not reverse or _clearly_reached(copies)):
         return FloatSpan(np.eye(size), avoid is None, classes[1])
     generators, start, weights = _oriented(copies, reverse)
+    if reverse and copies[0].initial is not None:
+        # A state that is entered late and never left weighs so much that the flow into it looks like noise. The start
+        # plus the weights themselves generates the same span, and holds every state at full size.
+        start = start / start[0].max() + np.array([_weights(copy) for copy in copies]) / weights
     span = float_span(generators, start, classes and classes[0], None if avoid is None else avoid * weights)
     basis = np.linalg.qr((span.basis * weights).T)[0].T if reverse and len(span.basis) < size else span.basis
     return span._replace(basis=basis, decided=span.decided and (len(basis) == size or not _is_faint(copies)))
@@ -81,12 +85,16 @@ def _clearly_reached(copies: list[System]) -> bool:
     return bool(reachable(transitions[0] > 2 * spread(transitions), starts[0] > 2 * spread(starts)).all())
 
 
+def _weights(system: System) -> np.ndarray:
+    return visiting_weights(system, 1e-3 / system.size)
+
+
 def _oriented(copies: list[System], reverse: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Generators and start for O; or for R, transposed and scaled so that a rare state weighs as much as any."""
     generators, system = _generators(copies), copies[0]
     if not reverse:
         return generators, np.array([copy.final for copy in copies]), system.final
-    weights = visiting_weights(system, 1e-3 / system.size)
+    weights = _weights(system)
     generators = np.ascontiguousarray(generators.swapaxes(2, 3)) * (weights / weights[:, None])
     return generators, np.array([copy.start for copy in copies]) / weights, weights
 
@@ -186,8 +194,9 @@ class FloatSpaces:
             return None
         generators, start, _ = _oriented(self._copies, reverse and frame is None)
         if frame is not None:
-            generators, start = frame @ generators.swapaxes(2, 3) @ frame.T, [c.start @ frame.T for c in self._copies]
-        dimensions = climb(generators, np.array(start), np.zeros(generators.shape[-1], dtype=int)).dimensions
+            generators = frame @ generators.swapaxes(2, 3) @ frame.T
+            start = np.array([copy.start for copy in self._copies]) @ frame.T
+        dimensions = climb(generators, start, np.zeros(generators.shape[-1], dtype=int)).dimensions
         return next((length for length, found in enumerate(dimensions) if found >= dimension), None)
 
     @cached_property

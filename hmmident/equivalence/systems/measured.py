@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hmmident.algebra.chains import stationary_law
+from hmmident.algebra.fields import Array
 from hmmident.algebra.floating import EPSILON, RR
 from hmmident.algebra.staircase import spread
 from hmmident.errors import ModelError, quoted
@@ -91,7 +92,7 @@ class Measured:
         """The system, and then stochastic systems drawn within its errors."""
         rng = np.random.default_rng(self.system.size)
 
-        def drawn(values: np.ndarray | None, errors: np.ndarray | None) -> np.ndarray | None:
+        def drawn(values: Array, errors: Array) -> Array:
             if values is None:
                 return None
             noise = rng.uniform(-0.5, 0.5, values.shape)
@@ -103,7 +104,7 @@ class Measured:
 
     @cached_property
     def start_error(self) -> np.ndarray:
-        if self.system.initial is not None:
+        if self.errors.initial is not None:
             return self.errors.initial
         # Relative changes of at most r in the entries change no stationary probability by more than 2 d r
         # (O'Cinneide, Numer. Math. 65, 1993). Where that says little, measure.
