@@ -1,11 +1,12 @@
 """Solvers for quantum rate distortion: accelerated joint updates, Newton's method, and Algorithm 14 as printed."""
 
 from collections.abc import Callable
+from operator import itemgetter
 
 import numpy as np
 
 from hmmident.em.acceleration import Iterate
-from hmmident.em.loop import Step, alternate
+from hmmident.em.loop import Run, Step, alternate
 from hmmident.em.rate.quantum_end import low_end
 from hmmident.em.rate.quantum_steps import FEASIBILITY, Task
 from hmmident.em.rate.states import Full, Member
@@ -15,6 +16,8 @@ from hmmident.geometry.hermitian import adjoint, exp_differences
 from hmmident.progress import progress
 
 REVIEW_INTERVAL = 40
+NEARLY_LINEAR = 0.1
+"""The size of an update below which the Hessian hardly changes."""
 COSTLY_HESSIAN = 5e7
 """Multiplications, past which slow progress of the cheap iteration is still better than Newton's method."""
 
@@ -40,10 +43,14 @@ def _cost_variance(task: Task, member: Member) -> float:
 
 
 def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show) -> np.ndarray:
-    """Update ``Y``, ``S`` and ``tau`` together, from one eigendecomposition a step, under Anderson mixing."""
+    """Update ``Y``, ``S`` and ``tau`` together, from one eigendecomposition a step, under Anderson mixing.
+
+    Once the updates are small, one Hessian turns them into the steps of a chord method, if it is cheap enough.
+    """
     states, search, output = task.states, task.search, task.output_part
     log_reference = states.apply(np.log, states.reference)
     variance, measured_at, reviewed = 1.0, np.inf, np.inf
+    chord: np.ndarray | None = None
 
     def step(point: np.ndarray) -> Step:
         nonlocal variance, measured_at
@@ -55,39 +62,65 @@ def _accelerated(task: Task, start: np.ndarray, max_iterations: int, show: Show)
         correction = log_reference - states.apply(lambda values: np.log(np.maximum(values, 1e-30)), marginal)
         # Aiming a little below the limit leaves room for the repair of the marginal.
         excess = member.gradient[-1] - task.limit - search.gap / (4 * min(point[-1], -1))
-        if abs(point[-1] - measured_at) > -0.2 * point[-1]:
+        if chord is None and abs(point[-1] - measured_at) > -0.2 * point[-1]:
             variance, measured_at = _cost_variance(task, member), point[-1]
-        turn = np.clip(-excess / variance, min(point[-1], -1), -point[-1] / 3)
-        # All three updates fall short of the fixed point, so mild over-relaxation saves steps.
-        change = np.concatenate([1.3 * correction, 1.8 * (log_output - point[output]), [1.5 * turn]])
-        size = float(np.linalg.norm(change))
-        if (
-            task.bound(member, log_output, size > 100 * search.gap) <= search.gap
-            and abs(excess * point[-1]) <= search.gap
-        ):
+        turn = min(max(-excess / variance, min(point[-1], -1)), -point[-1] / 3)
+        change = np.concatenate([correction, log_output - point[output], [turn]])
+        size = float(change @ change) ** 0.5
+        if task.bound(member, log_output, size > 100 * search.gap) <= search.gap >= abs(excess * point[-1]):
             task.certify(member)
         show(f"iteration {len(search.rates)}")
-        return Step(size, point + change, search.upper - search.lower)
+        image = point + (relaxation * change if chord is None else chord @ change)
+        return Step(size, (image, member), search.upper - search.lower)
 
     def too_slow(iteration: int, current: Iterate) -> bool:
         nonlocal reviewed
         if iteration % REVIEW_INTERVAL == 0:
-            before, reviewed = reviewed, current.objective
+            before, reviewed = reviewed if iteration else np.inf, current.objective
             if reviewed > before / (2 if states.hessian_work > COSTLY_HESSIAN else 30):
                 return True
         return len(search.rates) > max_iterations // 2
 
-    run = alternate(
-        step,
-        lambda image: image,
-        start,
-        tolerance=search.gap,
-        max_iterations=max_iterations,
-        acceleration="anderson",
-        callback=too_slow,
+    def run(point: np.ndarray, stop: Callable[[int, Iterate], bool]) -> Run:
+        found = alternate(
+            step,
+            itemgetter(0),
+            point,
+            tolerance=search.gap,
+            max_iterations=max_iterations,
+            acceleration="anderson",
+            callback=lambda *now: too_slow(*now) or stop(*now),
+        )
+        search.interrupted = found.status == "interrupted"
+        return found
+
+    # All three updates fall short of the fixed point, so mild over-relaxation saves steps.
+    relaxation = np.repeat([1.3, 1.8, 1.5], [output.start, len(start) - output.start - 1, 1])
+    near = NEARLY_LINEAR if states.hessian_work <= 2 * COSTLY_HESSIAN else 0.0
+    found = run(start, lambda _, current: current.objective < near)
+    if found.status == "stopped" and (first := found.objective) < near:
+        chord = _chord(task, found.point[1], variance)
+        point = found.parameters + chord @ ((found.point[0] - found.parameters) / relaxation)
+        trial = run(point, lambda iteration, current: current.objective > first / 2 ** (iteration - 3))
+        chord, found = None, trial if trial.objective < first else found
+        if not search.converged and not search.interrupted:
+            found = run(found.parameters, lambda *_: False)
+    return found.parameters
+
+
+def _chord(task: Task, member: Member, variance: float) -> np.ndarray:
+    """Minus the inverse of the derivative of the joint update, at ``member``."""
+    states, output, slopes = task.states, task.output_part, member.hessian().copy()
+    marginal, lifted = (
+        states.apply(lambda values: np.maximum(values, 0) + task.barrier, member.gradient[part])
+        for part in (slice(output.start), output)
     )
-    search.interrupted = run.status == "interrupted"
-    return run.parameters
+    slopes[: output.start] = np.linalg.solve(states.metric(marginal), slopes[: output.start])
+    slopes[output] = -np.linalg.solve(states.metric(lifted), slopes[output])
+    slopes[-1] /= variance
+    np.einsum("ii->i", slopes)[output] += 1
+    # The ridge stands in for directions without effect, such as a constant added to Y.
+    return np.linalg.inv(slopes + 1e-3 * np.eye(len(slopes)))
 
 
 def _within_reach(task: Task) -> tuple[Task, float]:

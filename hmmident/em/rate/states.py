@@ -15,7 +15,7 @@ import numpy as np
 from hmmident.geometry.arrays import entropy, softmax
 from hmmident.geometry.hermitian import adjoint, exp_differences, from_real, from_spectrum, gibbs, to_real
 
-BLOCK_ENTRIES = 2**20
+BLOCK_ENTRIES = 2**16
 Function = Callable[[np.ndarray], np.ndarray]
 
 
@@ -51,7 +51,7 @@ def _gram(features: Callable[[slice], np.ndarray], count: int, logs: np.ndarray)
     """The Kubo-Mori products of ``count`` operators, whose rows in the eigenbasis ``features`` gives."""
     roots, gram = np.sqrt(exp_differences(logs)), np.zeros((count, count))
     roots[roots < 1e-100] = 0
-    height = max(1, BLOCK_ENTRIES // (count * len(logs)))
+    height = max(2, BLOCK_ENTRIES // (count * len(logs)))
     for first in range(0, len(logs), height):
         rows = slice(first, first + height)
         block = features(rows)
