@@ -19,8 +19,6 @@ from hmmident.models.blocks import Block, as_rows, from_rows
 from hmmident.models.hmm import Homogeneous
 from hmmident.models.parameters import Parametrization
 
-_REMEDY = "Use identifiability to see which parameters to keep or fix."
-
 
 def least_invisible_dimension(invisible: Subspace) -> int:
     """The dimension of the invisible space at almost every model with these zeros and this start."""
@@ -59,7 +57,7 @@ def _require_no_ties(model: Homogeneous) -> None:
                 [float(given.get(name, rng.uniform(0.2, 0.4))) for name in entries.names]
             )
         except (ArithmeticError, ValueError):
-            raise NoFamilyError(f"The entries are not defined at typical values of the parameters. {_REMEDY}") from None
+            raise NoFamilyError("The entries are not defined at typical values of the parameters.") from None
     jacobian = field.zeros((entries.size, len(entries.names)))
     jacobian[rows, columns] = values
     held = model.size if model.initial_block else 0
@@ -68,7 +66,7 @@ def _require_no_ties(model: Homogeneous) -> None:
     if moving < free:
         raise NoFamilyError(
             f"Ties or fixed numbers let the parameters move the entries in {moving:,} of the {free:,} directions that "
-            f"the zeros allow. That makes a curved family, not an exponential one. {_REMEDY}"
+            "the zeros allow. That makes a curved family, not an exponential one."
         )
 
 
@@ -117,9 +115,8 @@ def base_point(model: Any, rng: Any) -> Subspace:
     point = model.at()
     if not is_irreducible(point.pattern):
         raise NoFamilyError(
-            "The chain is not irreducible, so it has no Perron-Frobenius normalization and no exponential family. "
-            + _REMEDY
+            "The chain is not irreducible, so it has no Perron-Frobenius normalization and no exponential family."
         )
     if not any(block.parameters for block in point.steps[0].blocks) and point.parameters:
-        raise NoFamilyError(f"Only the start has unknowns, and a family holds the start fixed. {_REMEDY}")
+        raise NoFamilyError("Only the start has unknowns, and a family holds the start fixed.")
     return _regular_point(point, rng) if point.parameters else invisible_space(tangent_space(point, rng))

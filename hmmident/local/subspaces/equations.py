@@ -156,8 +156,8 @@ def _independent_candidates(point: Point, left: Frame, right: Frame, basis: tupl
     return [*parts, np.concatenate([units, rest.reshape(len(states), -1)], axis=1)]
 
 
-def _solutions(point: Point, left: Frame, right: Frame, basis: tuple[Array, Array], idle: int = 0) -> Rows:
-    """The directions of G_1 that equal some ``A M[y] - M[y] A`` between the frames, for A in the span of ``basis``."""
+def _candidates(point: Point, left: Frame, right: Frame, basis: tuple[Array, Array]) -> tuple[Array, Rows]:
+    """Changes of all entries, those of the A in ``basis`` first, and what must cancel in a combination of them."""
     layout = point.layout
     parts = (_independent_candidates if layout.independent else _general_candidates)(point, left, right, basis)
     require_room(sum(map(len, parts)), parts[0].shape[1])
@@ -165,7 +165,26 @@ def _solutions(point: Point, left: Frame, right: Frame, basis: tuple[Array, Arra
     rows, rest = candidates[:, : len(layout.support)], candidates[:, len(layout.support) :]
     sums = product(point.field, rows[:, layout.places], point.field.array(layout.row_indicators.T))
     noise = point.rounding if left is right is point.whole else point.noise
-    return _on_support(point, rows, Rows(np.concatenate([rest, sums], axis=1), noise), idle)
+    return rows, Rows(np.concatenate([rest, sums], axis=1), noise)
+
+
+def _solutions(point: Point, left: Frame, right: Frame, fixed: bool, idle: int = 0) -> Rows:
+    """The directions of G_1 that equal some ``A M[y] - M[y] A`` between the frames."""
+    field, size = point.field, point.layout.size
+    if not field.exact:
+        return _on_support(point, *_candidates(point, left, right, factors(point, left, right, fixed)), idle)
+    # Without the condition on the start the equations often fall apart by rows of A, and they serve N_2 and N_2,P.
+    if (key := (len(left.rows), len(right.rows))) not in point.bases:
+        columns, rows = basis = factors(point, left, right, False)
+        changes, conditions = _candidates(point, left, right, basis)
+        starts = field.zeros((len(changes), len(right.rows)))
+        if len(rows):
+            starts[: len(columns) * len(rows)] = _outer(
+                (columns @ point.system.start)[:, None, None], (rows @ right.rows.T)[:, None]
+            )
+        point.bases[key] = _allowed(point, np.concatenate([changes, starts], axis=1), conditions)
+    changes, starts = point.bases[key].array[:, :size], point.bases[key].array[:, size:]
+    return span(field, combinations(field, Rows(changes), Rows(starts)) if fixed else Rows(changes))
 
 
 def _emission_classes(point: Point) -> np.ndarray | None:
@@ -198,13 +217,26 @@ def _within_classes(point: Point, classes: np.ndarray, fixed: bool) -> Rows:
     return _on_support(point, rows, Rows(held, point.rounding), 0 if field.exact else _idle(point, fixed))
 
 
-def _on_support(point: Point, rows: Array, conditions: Rows, idle: int) -> Rows:
-    """The combinations of rows over all entries that keep the zeros and meet the conditions; ``idle`` are zero."""
-    field, layout = point.field, point.layout
-    every = np.concatenate([rows[:, ~layout.support], conditions.array], axis=1)
+def _allowed(point: Point, rows: Array, conditions: Rows) -> Rows:
+    """The combinations of rows over all entries that meet the conditions and keep the zeros, without those entries.
+
+    Columns after the entries are carried along.
+    """
+    field, zeros = point.field, np.flatnonzero(~point.layout.support)
+    others, error = np.delete(np.arange(rows.shape[1]), zeros), conditions.error
+    if field.exact and point.layout.independent:
+        # An HMM's conditions are sparse and leave few combinations, so they go first.
+        rows = combinations(field, Rows(rows), conditions).array
+        return combinations(field, Rows(rows[:, others]), Rows(rows[:, zeros]))
+    every = np.concatenate([rows[:, zeros], conditions.array], axis=1)
     every = every[:, field.nonzero(every).any(axis=0) if field.exact else every.any(axis=0)]
-    kept = combinations(field, Rows(rows[:, layout.places], conditions.error), Rows(every, conditions.error))
-    return span(field, kept, None if field.exact else max(len(kept.array) - idle, 0))
+    return combinations(field, Rows(rows[:, others], error), Rows(every, error))
+
+
+def _on_support(point: Point, rows: Array, conditions: Rows, idle: int = 0) -> Rows:
+    """A basis of what is ``_allowed``. In floats, ``idle`` of those combinations are known to be zero."""
+    kept = _allowed(point, rows, conditions)
+    return span(point.field, kept, None if point.field.exact else max(len(kept.array) - idle, 0))
 
 
 def _idle(point: Point, fixed: bool) -> int:
@@ -219,8 +251,7 @@ def similarities(point: Point, fixed: bool) -> Rows:
     """N_2, or with a ``fixed`` start N_2,P. For an HMM, Theorem 7.1 and Corollaries 2 and 3, cut to the support."""
     if point.layout.independent and (classes := _emission_classes(point)) is not None:
         return _within_classes(point, classes, fixed)
-    whole = point.whole, point.whole
-    return _solutions(point, *whole, factors(point, *whole, fixed), 0 if point.field.exact else _idle(point, fixed))
+    return _solutions(point, point.whole, point.whole, fixed, 0 if point.field.exact else _idle(point, fixed))
 
 
 def similarity_dimension(point: Point, fixed: bool) -> int | None:
@@ -238,7 +269,7 @@ def unseen(point: Point, printed: bool) -> Rows:
         return unseen(point, False)
     if len(left.rows) == len(point.observable.rows) == point.layout.states:
         return Rows(point.field.zeros((0, point.layout.size)))
-    return _solutions(point, left, point.observable, (point.whole.rows[:0],) * 2)
+    return _on_support(point, *_candidates(point, left, point.observable, (point.whole.rows[:0],) * 2))
 
 
 def unseen_dimension(point: Point, printed: bool) -> int | None:
@@ -252,8 +283,7 @@ def invisible(point: Point) -> Rows:
     """The directions that move no word's probability: N_2 or N_2,P plus N_P, and only then cut to the model."""
     if point.minimal:
         return similarities(point, point.fixed)
-    frames = point.reachable, point.observable
-    return _solutions(point, *frames, factors(point, *frames, point.fixed))
+    return _solutions(point, point.reachable, point.observable, point.fixed)
 
 
 def invisible_dimension(point: Point, printed: bool = False) -> int | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmident.algebra import linear
+from hmmident.algebra.chains import components
 from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import EPSILON, RR, numerical_rank
@@ -12,6 +13,8 @@ from hmmident.algebra.rational import QQ
 from hmmident.errors import ModelError, UndecidedError
 
 MAX_DENSE_ENTRIES = 40_000_000
+_FEW = 100
+"""Up to this many rows, finding their blocks saves nothing."""
 _LARGEST_ERROR = 0.02
 """Past this error a small singular value says nothing: it may be one that is clearly not zero."""
 
@@ -91,11 +94,43 @@ def relations(field: Field, rows: Rows) -> Rows:
     if not rows.array.size:
         return Rows(field.eye(len(rows.array)))
     if field.exact:
-        return Rows(linear.nullspace(field, rows.array.T))
+        return Rows(_by_blocks(field, rows.array) if len(rows.array) > _FEW else linear.nullspace(field, rows.array.T))
     square = np.linalg.qr(rows.array.T, mode="r") if rows.array.shape[1] > len(rows.array) else rows.array.T
     _, values, basis = np.linalg.svd(square)
     found = _clear_rank(values, noise := _noise(rows, values))
     return Rows(basis[found:], noise / values[found - 1] if found else 0.0)
+
+
+def _first_sharers(support: np.ndarray) -> np.ndarray:
+    """For each row, the rows that are the first to use one of its columns."""
+    linked, (row, column) = np.zeros((len(support), len(support)), dtype=bool), np.nonzero(support)
+    linked[row, support.argmax(axis=0)[column]] = True
+    return linked
+
+
+def _by_blocks(field: Field, rows: Array) -> Array:
+    """Exact relations. But for a few wide ones, the rows often fall into blocks that share no column."""
+    support = field.nonzero(rows)
+    found, solved = [field.array(np.eye(len(rows), dtype=np.int64)[~support.any(axis=1)])], []
+    reach = _first_sharers(support).sum(axis=1)
+    wide = np.flatnonzero(reach > 4 * max(np.median(reach), 1))
+    support[wide] = False
+    linked = _first_sharers(support)
+    labels = components(linked | linked.T)
+    left = [rows[np.ix_(wide, ~support.any(axis=0))].T]
+    for block in (np.flatnonzero(labels == label) for label in np.unique(labels[support.any(axis=1)])):
+        reduced, chosen = field.rref(rows[np.ix_(np.append(block, wide), support[block].any(axis=0))].T)
+        own, size = chosen[chosen < len(block)], len(block)
+        found.append(field.zeros((size - len(own), len(rows))))
+        found[-1][:, block] = linear.annihilator(field, reduced[: len(own), :size], own)
+        solved.append((block[own], reduced[: len(own), size:]))
+        left.append(reduced[len(own) :, size:])
+    weights = relations(field, Rows(np.concatenate(left).T)).array
+    through_wide = field.zeros((len(weights), len(rows)))
+    through_wide[:, wide] = weights
+    for places, slopes in solved:
+        through_wide[:, places] = -product(field, weights, slopes.T)
+    return np.concatenate([*found, through_wide])
 
 
 def combinations(field: Field, rows: Rows, conditions: Rows) -> Rows:

@@ -30,6 +30,9 @@ _LARGEST_RATIONAL = 100
 class NoFamilyError(ModelError):
     """The model is not of a kind that has an exponential family. ``identifiability`` applies to it."""
 
+    def __str__(self) -> str:
+        return f"{super().__str__()} The identifiability analysis still tells which parameters to keep or fix."
+
 
 class Frame(NamedTuple):
     """A basis of a space of vectors, and ``dual`` rows with ``dual @ rows.T`` the identity."""
@@ -236,7 +239,7 @@ def checked_model(model: Any) -> Homogeneous:
     if not isinstance(model, Homogeneous) or model.continuous_time or model.has_laws:
         raise NoFamilyError(
             "Exponential families and their subspaces need one fixed matrix for each symbol, which a model with "
-            "rates, emission laws, steps or cohorts lacks. Use identifiability to see what to keep or fix."
+            "rates, emission laws, steps or cohorts lacks."
         )
     return model
 
@@ -251,6 +254,6 @@ def tangent_space(model: Any, rng: Any = None) -> Tangent:
         if model.length < (needed := 2 * model.size - 1 if None in lengths else sum(lengths) + 1):
             raise NoFamilyError(
                 f"Sequences of length {model.length} may hide more than the process does; the subspaces hold from "
-                f"length {needed} on. Use identifiability to see what to keep or fix."
+                f"length {needed} on."
             )
     return tangent
