@@ -24,7 +24,8 @@ def invisible_directions(
     """A point of the design, and the invisible directions there."""
     inner, size = finding.design, len(design.names)
     if finding.rank is None or finding.rank == size:
-        values = sample_values(design, rng, 100)
+        # The rank is not checked here, so the grid is too fine to meet a singular point.
+        values = sample_values(design, rng, 10**15)
         return _public(design, values), None if finding.rank is None else np.zeros((0, size))
     if (size - finding.rank) * size > MAX_ENTRIES:
         raise ModelError(f"{size - finding.rank:,} directions of {size:,} entries are past the limit, {MAX_ENTRIES:,}.")

@@ -21,6 +21,8 @@ class Kernel(NamedTuple):
     """How ``basis`` changes under each of a few roundings."""
     error: float
     """The size of those changes, with that of the arithmetic's own errors."""
+    smallest: float
+    """The least non-zero probability. A direction may move a function by no more than that."""
 
     def moves(self, gradients: np.ndarray) -> list[bool | None]:
         """Whether each gradient has a part along the directions that rounding does not explain."""
@@ -28,8 +30,9 @@ class Kernel(NamedTuple):
         gradients /= np.maximum(np.linalg.norm(gradients, axis=1, keepdims=True), 1e-300)
         parts = np.linalg.norm(gradients @ self.basis.T, axis=1)
         errors = np.maximum(np.linalg.norm(self.drifts @ gradients.T, axis=1).max(axis=0), self.error / 2)
+        sharp = min(CLEAR_GAP**-2, self.smallest / 3)
         return [
-            True if part > 2 * error else False if error < CLEAR_GAP**-2 else None
+            True if part > 2 * error else False if error < sharp else None
             for part, error in zip(parts.tolist(), errors.tolist(), strict=True)
         ]
 

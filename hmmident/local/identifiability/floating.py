@@ -89,6 +89,12 @@ class _Experiment:
             return [2 * self.matrix - nearby[0]]
         return [self.nearby(shift, -_REACH) for shift in range(len(nearby))]
 
+    @property
+    def has_rare_state(self) -> bool:
+        """Whether the error of R covers a state's whole share in it, and so whatever is seen through that state."""
+        shares = ((np.linalg.norm(found.pasts, axis=0), found.tolerance) for found in self.equations if found)
+        return any(((share > 0) & (share < tolerance)).any() for share, tolerance in shares)
+
     def is_sharp_elsewhere(self, upper: int) -> bool:
         """Whether floats show the generic rank at a point some way off. If not, small values say nothing."""
         values = np.linalg.svd(self.nearby(0, 1.0, _CONTROL), compute_uv=False)
@@ -126,7 +132,8 @@ def by_singular_values(design: Design, upper: int, frames: Frames | None = None)
     method = "singular values of " + ("words' gradients" if by_words else "the equations of invisible directions")
     finding = Finding(design, spectrum.least, spectrum.most, method, gap=spectrum.gap)
     if spectrum.least < upper:
-        blurred = rounded.smallest < _TINY or (by_words and not experiment.is_sharp_elsewhere(upper))
+        blurred = rounded.smallest < _TINY or experiment.has_rare_state
+        blurred = blurred or (by_words and not experiment.is_sharp_elsewhere(upper))
         if experiment.base.doubtful or (blurred and not _is_plainly_zero(experiment, spectrum)):
             finding = replace(finding, most=upper)
         if finding.rank is None or by_words or spectrum.noise < 1e-12:
@@ -153,7 +160,9 @@ def _with_kernel(finding: Finding, experiment: _Experiment, spectrum: _Spectrum)
     inverse = (experiment.matrix @ seen.T / values**2) @ seen
     drifts = np.array([(basis @ (other - experiment.matrix).T) @ inverse for other in spectrum.nearby])
     error = np.linalg.norm(drifts, axis=2).max(initial=0) + CLEAR_GAP * spectrum.floor / values.min(initial=1)
-    kernel = Kernel(experiment.rounded.point, basis, experiment.scales, drifts, float(error))
+    kernel = Kernel(
+        experiment.rounded.point, basis, experiment.scales, drifts, float(error), experiment.rounded.smallest
+    )
     gradients = np.concatenate([np.eye(len(design.names)), kernel.point.remainder_gradients()])
     flags = kernel.moves(gradients)
     moved = frozenset(key for key, flag in zip([*design.names, *design.remainders], flags, strict=True) if flag)

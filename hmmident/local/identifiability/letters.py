@@ -71,7 +71,7 @@ class Functionals:
         self._known: dict[Hashable, Array] = {}
         self._spread = spread if point.field.exact else spread / math.sqrt(len(laws[0].coordinates))
         finite = [leaf for law in laws for leaf in leaves(law) if leaf.family in FINITE]
-        self._largest = int(max(map(largest_count, finite), default=1))
+        self._largest = int(max([1, *map(largest_count, finite)]))
 
     def read(self, law: Law, first: int = 0) -> Reading:
         """The functionals on a law of the coordinates from ``first`` on."""

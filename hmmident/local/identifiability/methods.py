@@ -101,7 +101,8 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
             f"The model has {size:,} parameters; in floating point the limit for its structure is {MAX_COLUMNS:,}. "
             "Larger models need free entries, long sequences and a clearly invertible transition matrix."
         )
-    if finding.rank is None and finding.most == upper and design.has_values and size <= MAX_PARAMETERS:
+    unclear = finding.most == upper if finding.rank is None else finding.moved is None and finding.most < upper
+    if unclear and design.has_values and size <= (MAX_PARAMETERS if finding.rank is None else _LARGE):
         finding = _bounded_exactly(design, finding, rng)
     if not generic or finding.least < generic.most:
         return replace(finding, follows_generic=False), generic

@@ -64,7 +64,12 @@ def _verdict(result: "Identifiability") -> str:
 
 
 def _faults(result: "Identifiability", design: Design) -> Iterator[Block]:
-    if result.identifiable is not False or not result.unidentifiable:
+    if result.identifiable is not False:
+        return
+    if not design.source.parameters:
+        entries = "entries" if design.zeros == "estimated" else "non-zero entries"
+        yield f"The parameters are the model's {entries}, less one for each row's sum: {listing(result.parameters, 4)}."
+    if not result.unidentifiable:
         return
     moved = set(result.unidentifiable)
     others = [key for key in design.unknowns if key not in moved]
@@ -93,9 +98,9 @@ def _combinations(result: "Identifiability") -> Iterator[Block]:
 def _singularity(result: "Identifiability", design: Design) -> Iterator[Block]:
     if result.singular:
         yield (
-            f"This is a singular point: nearby models of the same structure have rank {result.generic_rank:,}, which "
-            "is the count for AIC and BIC. The invisible directions here are first-order; they may or may not follow "
-            "a curve of equivalent models."
+            f"These values are a singular point: nearby models of the same structure have rank {result.generic_rank:,},"
+            " which is the count for AIC and BIC. Here some changes of the parameters move no probability to first "
+            "order; they may or may not lead on to equivalent models."
         )
     elif not result.identifiable and result.generic_rank is not None:
         yield f"Count {count(result.generic_rank, 'parameter')} for AIC and BIC: the generic rank of this structure."
@@ -123,7 +128,8 @@ def _length(result: "Identifiability", design: Design) -> Iterator[Block]:
             return
     costly = result.arithmetic == "floating" and result.singular and len(result.parameters) > _MOST_COMBINED
     if not costly and (length := result.shortest_length):
-        yield f"Sequences of {count(length, 'observation')} reach this rank{'; shorter ones do not' * (length > 1)}."
+        shorter = "; shorter ones are not" * (length > 1)
+        yield f"Sequences of {count(length, 'observation')} are long enough for rank {result.rank:,}{shorter}."
 
 
 def _one_sequence(result: "Identifiability", design: Design) -> Iterator[Block]:
@@ -136,24 +142,26 @@ def _one_sequence(result: "Identifiability", design: Design) -> Iterator[Block]:
     runs = result.one_sequence or ()
     if len(runs) == 1 and runs[0].rank == result.rank:
         yield "One long sequence determines as much as many short ones."
-    elif len(runs) == 1:
-        yield f"That takes many independent sequences. One long sequence determines {_share(runs[0], result)}."
+        return
+    many = f"Rank {result.rank:,} needs many independent sequences. A single long one"
+    ends = f"{many} ends in one of {len(runs):,} closed classes (sets of states that it never leaves)"
+    if len(runs) == 1:
+        yield f"{many} gives {_share(runs[0], result)}."
     elif all(run.rank == 0 for run in runs):
-        yield f"That takes many independent sequences. One ends in one of {len(runs):,} closed classes of states."
-        yield "In the long run it determines nothing."
+        yield f"{ends}, and determines nothing."
     else:
-        yield f"That takes many independent sequences. One ends in one of {len(runs):,} closed classes of states:"
+        yield f"{ends}:"
         for run in runs[:4]:
-            yield f"  in {{{listing(run.states, 6)}}} it determines {_share(run, result)}."
+            yield f"  in {{{listing(run.states, 6)}}} it gives {_share(run, result)}."
         yield from ["  The others are in .one_sequence."] * (len(runs) > 4)
 
 
 def _share(run: "LongRun", result: "Identifiability") -> str:
-    if not run.rank:
-        return "nothing" if run.rank == 0 else "an undecided number of combinations"
+    if run.rank is None:
+        return "an undecided rank"
     before = set(result.unidentifiable or ())
     lost = [key for key in run.unidentifiable or () if key not in before]
-    return f"rank {run.rank:,}" + (f", and loses {listing(lost, 6)}" if lost else "")
+    return f"rank {run.rank:,}" + (f", and does not determine {listing(lost, 6)}" if lost and run.rank else "")
 
 
 def can_count_both_ways(result: "Identifiability", design: Design) -> bool:
@@ -165,16 +173,16 @@ def can_count_both_ways(result: "Identifiability", design: Design) -> bool:
 def _zeros(result: "Identifiability", design: Design) -> Iterator[Block]:
     if design.with_other_zeros is None:
         return
-    taken, otherwise, size = design.zeros, design.with_other_zeros.zeros, len(design.with_other_zeros.names)
+    size = count(len(design.with_other_zeros.names), "parameter")
+    if design.zeros == "structural":
+        otherwise = f"Zeros are taken as structural: fixed in advance. Had they been estimated, there would be {size}"
+    else:
+        otherwise = f"Zeros are taken as estimated. Were they structural, fixed in advance, there would be {size}"
     if not can_count_both_ways(result, design) or (other := result.other_zeros) is None:
-        yield f"Zeros are taken as {taken}. Taken as {otherwise}, there are {size:,} parameters: see .other_zeros."
+        yield f"{otherwise}: see .other_zeros."
         return
-    counted = "" if other.generic_rank is None else f", and the count for AIC is {other.generic_rank:,}"
-    rank = "undecided" if other.rank is None else f"{other.rank:,}"
-    yield (
-        f"Zeros are taken as {taken}. Taken as {otherwise}, there are {count(len(other.parameters), 'parameter')}, "
-        f"the rank is {rank}{counted}."
-    )
+    counted = "" if other.generic_rank is None else f" and a count of {other.generic_rank:,} for AIC"
+    yield f"{otherwise}, with {'an undecided rank' if other.rank is None else f'rank {other.rank:,}'} here{counted}."
 
 
 def _rounding(result: "Identifiability", design: Design) -> Iterator[Block]:
@@ -186,13 +194,14 @@ def _rounding(result: "Identifiability", design: Design) -> Iterator[Block]:
 
 
 def _certainty(result: "Identifiability", design: Design) -> str:
-    reason = f"because {REGULAR}" if result.method == REGULAR else f"from {result.method}"
+    method = f"Reason: {REGULAR}." if result.method == REGULAR else f"Method: {result.method}."
     if result.arithmetic == "floating":
-        gap = "" if result.gap is None else f"; the gap is {result.gap:.2g}"
-        return f"Floating point (entries good to {max(design.source.precision):.1g}), {reason}{gap}."
+        clear = result.gap is not None and result.rank is not None and math.isfinite(result.gap)
+        gap = f"; the gap behind the rank is a factor of {result.gap:.2g}" if clear else ""
+        return f"{method} Arithmetic: floating point, with entries good to {max(design.source.precision):.1g}{gap}."
     if result.failure_probability == 0:
-        return f"Proved in exact arithmetic, {reason}."
+        return f"{method} Arithmetic: exact; the rank is proved."
     if result.failure_probability is None:
-        return f"Found {reason}."
+        return method
     exponent = math.ceil(math.log10(max(result.failure_probability, 1e-30)))
-    return f"Exact arithmetic, {reason}; the chance of a wrong rank is at most 1e{exponent}."
+    return f"{method} Arithmetic: exact; the chance of a wrong rank is at most 1e{exponent}."

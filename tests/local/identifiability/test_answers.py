@@ -56,7 +56,7 @@ def test_zeros_are_counted_both_ways():
     model = hi.HMM([[0.5, 0.5, 0], [0, 0.6, 0.4], [0.1, 0, 0.9]], EMISSION, exact=False)
     result = hi.identifiability(model)
     assert (result.rank, result.other_zeros.rank, hi.identifiability(model, zeros="estimated").rank) == (6, 9, 9)
-    assert "the count for AIC is 9" in str(result)
+    assert "a count of 9 for AIC" in str(result)
 
 
 @pytest.mark.parametrize(("second", "near"), [([0.334, 0.666], True), ([0.421, 0.579], False)])
@@ -124,3 +124,9 @@ def test_the_default_path_loads_no_heavy_library():
         "assert not {'sympy', 'scipy', 'networkx', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_a_full_rank_is_verified_away_from_singular_points():
+    results = [hi.identifiability(hi.builders.gilbert_elliott(), rng=seed) for seed in range(150)]
+    assert all(r.point["p"] + r.point["r"] != 1 and r.point["k"] != r.point["h"] for r in results)
+    assert results[0].verify()

@@ -126,3 +126,27 @@ def test_a_large_fitted_model_is_regular():
     transition, emission = rng.dirichlet(np.ones(200), 200), rng.dirichlet(np.ones(4), 200)
     result = hi.identifiability(hi.HMM(transition, emission))
     assert result.rank == 200 * 202 and result.unique
+
+
+def test_what_is_seen_through_a_rare_state_is_not_taken_for_noise():
+    transition, emission = (
+        [["42833/42900", "67/42900"]] * 2,
+        [["4/37", "15/74", "27/74", "12/37"], ["37/261", "40/261", "88/261", "32/87"]],
+    )
+    rounded = (np.vectorize(lambda entry: round(float(Fraction(entry)), 5))(part) for part in (transition, emission))
+    least, most = hi.identifiability(hi.HMM(*rounded)).rank_bounds
+    assert least <= hi.identifiability(hi.HMM(transition, emission)).rank == 4 <= most
+
+
+def test_a_rare_state_moves_the_emissions_of_a_common_one():
+    transition = [[0.00021372, 0.99978628, 0], [0.00021372, 0.99978628, 0], [0.00015118, 0, 0.99984882]]
+    emission = [[0.51908397, 0.48091603, 0], [0.51908397, 0.48091603, 0], [0, 0.47368421, 0.52631579]]
+    result = hi.identifiability(hi.HMM(transition, emission, "stationary", length=5))
+    assert result.rank == 1 and "emission[1,0]" in result.unidentifiable
+    assert result.is_estimable("emission[1,0]") is False
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_point_mass_beside_a_poisson_law():
+    laws = [{"family": "categorical", "probabilities": [1]}, {"family": "poisson", "rate": 2 / 7}]
+    assert hi.identifiability(hi.HMM([[0.9, 0.1], [0.3, 0.7]], laws, exact=False)).rank == 3
