@@ -111,3 +111,10 @@ def test_results_can_be_stored_and_shown():
     assert json.loads(json.dumps(found.to_dict()))["combined"] == ["p*psi"]
     for part in (found, found.directions(), found.reparametrization()):
         assert "psi" in json.dumps(part.to_dict()) and "psi" in part._repr_html_()
+
+
+def test_combinations_are_written_without_a_stray_sign():
+    tracing = hi.HMM([["1-T", "T"], [0, 1]], [["1-G", "G"], ["S", "1-S"]], ["1-L", "L"], length=2)
+    point = {"T": 0.1, "G": 0.2, "S": 0.3, "L": 0.4}
+    quotients = [f for f in hi.combinations(tracing, rng=0) if sympy.denom(f) != 1]
+    assert quotients and all(f.subs({x: point[x.name] for x in f.free_symbols}) > 0 for f in quotients)

@@ -153,13 +153,14 @@ def _in_order(design: Design, functions: list[Expression]) -> list[Expression]:
 
 def _tidied(function: Expression, valid: Mapping[str, float]) -> Expression:
     """The function factored, without a constant factor, and with factors that are positive at a ``valid`` point."""
-    factored = simplified(function)
-    parts = factored.arguments if factored.kind == "product" else [factored]
-    powers = (part.arguments if part.kind == "power" else (part, 1) for part in parts if part.constant is None)
-    return product(_positive(base, valid) ** exponent for base, exponent in powers)
+    return _positive(simplified(function), valid)
 
 
 def _positive(factor: Expression, valid: Mapping[str, float]) -> Expression:
+    if factor.kind == "product":
+        return product(_positive(part, valid) for part in factor.arguments if part.constant is None)
+    if factor.kind == "power":
+        return _positive(factor.arguments[0], valid) ** factor.arguments[1]
     with suppress(ArithmeticError, ValueError):
         if factor.kind == "sum" and factor.evaluate(valid, FLOATS) < 0:
             return total(-term for term in factor.arguments)

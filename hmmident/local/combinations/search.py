@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmident.algebra.budget import Budget
-from hmmident.algebra.chains import reachable
+from hmmident.algebra.chains import components
 from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.expressions import FUNCTIONS, Expression, name
 from hmmident.algebra.fields import Array
@@ -42,12 +42,8 @@ class Group(NamedTuple):
 
 def connected(incidence: np.ndarray) -> list[np.ndarray]:
     """The sets of columns that the rows of a boolean matrix link. A column in no row is in none."""
-    pattern = incidence.T.astype(float) @ incidence > 0
-    left, parts = np.asarray(incidence.any(axis=0)), []
-    while left.any():
-        parts.append(np.flatnonzero(reachable(pattern, np.arange(len(left)) == left.argmax())))
-        left[parts[-1]] = False
-    return parts
+    labels = components(incidence.T.astype(float) @ incidence > 0)
+    return [np.flatnonzero(labels == label) for label in np.unique(labels[incidence.any(axis=0)])]
 
 
 def symbolic_field(design: Design, budget: Budget) -> RationalFunctions:
