@@ -51,13 +51,19 @@ def _leaves(law: Law) -> list[Law]:
     return [leaf for part in law.parts for leaf in _leaves(part)] if law.family == "independent" else [law]
 
 
+def _is_zero(law: Law) -> bool:
+    """Whether the law is the point mass at 0, as which a Poisson rate of 0 is held."""
+    return law.family == "categorical" and not law.floats("probabilities")[1:].any()
+
+
 def _emissions(laws: tuple[Law, ...]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """The estimator's class, its arguments and its arrays, of which the first has a column for each feature."""
     leaves = [_leaves(law) for law in laws]
     families = {leaf.family for row in leaves for leaf in row}
     single = [row[0] for row in leaves if len(row) == 1]
-    if families == {"poisson"}:
-        return "PoissonHMM", {}, {"lambdas_": [[leaf.floats("rate") for leaf in row] for row in leaves]}
+    if "poisson" in families and all(leaf.family == "poisson" or _is_zero(leaf) for row in leaves for leaf in row):
+        rates = [[0.0 if _is_zero(leaf) else leaf.floats("rate") for leaf in row] for row in leaves]
+        return "PoissonHMM", {}, {"lambdas_": rates}
     if single and families == {"categorical"}:
         rows = [law.floats("probabilities") for law in single]
         return "CategoricalHMM", {}, {"emissionprob_": [np.pad(p, (0, max(map(len, rows)) - len(p))) for p in rows]}

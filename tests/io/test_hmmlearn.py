@@ -90,6 +90,14 @@ def test_what_cannot_be_represented_is_refused_by_name():
             hi.convert(estimator)
 
 
+def test_a_poisson_rate_of_zero_goes_there_and_back():
+    source = hmm.PoissonHMM(2)
+    source.startprob_, source.transmat_ = np.array([0.5, 0.5]), np.array([[0.9, 0.1], [0.3, 0.7]])
+    source.lambdas_ = np.array([[0.0, 2], [3, 1]])
+    counts = [[0, 1], [4, 0], [0, 3]]
+    assert to_hmmlearn(source).score(counts) == pytest.approx(source.score(counts))
+
+
 def test_indexed_matrices_go_to_hmmlearn_as_the_same_process():
     model = hi.IndexedHMM([[[0.1, 0.3], [0.2, 0]], [[0.4, 0.2], [0.3, 0.5]]], [0.25, 0.75])
     word = [1, 0, 0, 1, 1]
