@@ -25,9 +25,22 @@ def powers_of(polynomial: Polynomial, variable: int) -> list[Polynomial]:
     return coefficients
 
 
+def _factor(polynomial: Polynomial) -> tuple[Any, list[tuple[Polynomial, int]]]:
+    try:
+        return polynomial.factor()
+    except OverflowError:
+        # python-flint 0.9 cannot sort integer factors with coefficients above 2^31, but can sort rational ones.
+        from flint import fmpq_mpoly_ctx
+
+        context = polynomial.context()
+        rational = fmpq_mpoly_ctx.get(context.names(), context.ordering()).from_dict(polynomial.to_dict())
+        constant, pairs = rational.factor()
+        return constant, [(context.from_dict({m: int(c) for m, c in f.terms()}), power) for f, power in pairs]
+
+
 def factored(polynomial: Polynomial) -> tuple[Fraction, list[tuple[Polynomial, int]]]:
     """The content, and the irreducible factors with their multiplicities. A factor is ``1 - p``, never ``p - 1``."""
-    constant, pairs = polynomial.factor()
+    constant, pairs = _factor(polynomial)
     content, factors = Fraction(int(constant.numerator), int(constant.denominator)), []
     for factor, multiplicity in pairs:
         last = len(factor) - 1

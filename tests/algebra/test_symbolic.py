@@ -99,3 +99,10 @@ def test_equations_are_solved_contradicted_or_left():
     }
     assert solved("x - a", "x - b").contradicted
     assert solved("x^2 - a").stuck
+
+
+def test_factors_with_large_coefficients():
+    entry = parse("6 * (2^70*x + y) * (5^50*x + y)^2 * (3^50*x + y + 1)")
+    field = RationalFunctions([entry])
+    assert sympy.expand(field.scalar(entry).to_sympy() - entry.to_sympy()) == 0
+    assert len(field.assumptions([field.scalar(entry).numerator])) == 3

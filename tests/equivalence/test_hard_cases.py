@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hmmident as hi
-from tests.planted import Planted, slow, split_past, stochastic
+from tests.planted import Planted, dense, slow, split_past, stochastic
 
 STICKY, COINS = [[0.9, 0.1], [0.3, 0.7]], [[0.9, 0.1], [0.2, 0.8]]
 NAMED = [["1-p", "p"], ["r", "1-r"]]
@@ -124,3 +124,11 @@ def test_a_tiny_exact_difference_is_printed():
 def test_indexed_matrices_are_not_aligned_with_laws():
     with pytest.raises(hi.ModelError, match="Y-indexed"):
         hi.align(hi.HMM(STICKY, COINS).indexed(), hi.HMM(STICKY, [binomial(1, 0.1), binomial(1, 0.8)]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_floating_steps_have_the_order_of_exact_ones(seed):
+    rng = np.random.default_rng(seed)
+    model = split_past(rng, dense(rng, 4, 2))
+    steps = [{"emission": model.emission, "transition": model.transition}] * 7
+    assert [hi.structure(hi.TimeVaryingHMM(steps, model.initial, exact=e)).order for e in (True, False)] == [4, 4]

@@ -19,7 +19,7 @@ _LARGEST_EXPORTED_MAP = 200
 
 def _side_by_side(one: Any, other: Any) -> list[tuple[str, str]]:
     """Two probabilities with as many digits as tell them apart, or else with their difference."""
-    if not isinstance(one, Fraction | float) or not isinstance(other, Fraction | float):
+    if not all(isinstance(each, Fraction | float) for each in (one, other)):
         return [("first model", shown(one)), ("second model", shown(other))]
     size = max(abs(one), abs(other))
     digits = next((k for k in range(6, 18) if abs(one - other) * 10 ** (k - 1) > size), None)

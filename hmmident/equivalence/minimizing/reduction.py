@@ -69,7 +69,10 @@ class Analysis:
 
     @cached_property
     def spaces(self) -> Spaces:
-        return ExactSpaces(self.system, self.rng) if self.field.exact else FloatSpaces(*self.linear.measured())
+        if self.field.exact:
+            return ExactSpaces(self.system, self.rng)
+        times = np.arange(self.system.size) // self.chain.size if self.horizon else None
+        return FloatSpaces(self.linear.measured()[0], times)
 
     @cached_property
     def frame(self) -> tuple[Array, Array]:

@@ -54,7 +54,7 @@ def _emission_classes(copies: list[System]) -> tuple[np.ndarray, float] | None:
     return labels, float(ratios[labels[:, None] != labels].min(initial=values[-1] / noise))
 
 
-def _span(copies: list[System], reverse: bool, avoid: np.ndarray | None) -> FloatSpan:
+def _span(copies: list[System], reverse: bool, avoid: np.ndarray | None, blocks: np.ndarray | None = None) -> FloatSpan:
     size, classes = copies[0].size, _emission_classes(copies)
     if classes and classes[0].max() + 1 == size and (not reverse or _clearly_reached(copies)):
         return FloatSpan(np.eye(size), avoid is None, classes[1])
@@ -63,7 +63,7 @@ def _span(copies: list[System], reverse: bool, avoid: np.ndarray | None) -> Floa
         # A state that is entered late and never left weighs so much that the flow into it looks like noise. The start
         # plus the weights themselves generates the same span, and holds every state at full size.
         start = start / start[0].max() + np.array([_weights(copy) for copy in copies]) / weights
-    span = float_span(generators, start, classes and classes[0], None if avoid is None else avoid * weights)
+    span = float_span(generators, start, classes[0] if classes else blocks, None if avoid is None else avoid * weights)
     basis = np.linalg.qr((span.basis * weights).T)[0].T if reverse and len(span.basis) < size else span.basis
     return span._replace(basis=basis, decided=span.decided and (len(basis) == size or not _is_faint(copies)))
 
@@ -110,9 +110,11 @@ def observable_span(copies: list[System], labels: np.ndarray, avoid: np.ndarray 
     return span._replace(basis=np.linalg.qr((span.basis @ blocks).T)[0].T)
 
 
-def reachable_span(copies: list[System], avoid: np.ndarray | None = None) -> FloatSpan:
+def reachable_span(copies: list[System], avoid: np.ndarray | None = None, times: np.ndarray | None = None) -> FloatSpan:
+    """R. For a system that was unrolled, ``times`` has each state's: R is a direct sum over them."""
     states = copies[0].visited()
-    span = _span([copy.restricted(states) for copy in copies], True, None if avoid is None else avoid[:, states])
+    avoid, times = (None if part is None else part[..., states] for part in (avoid, times))
+    span = _span([copy.restricted(states) for copy in copies], True, avoid, times)
     basis = np.zeros((len(span.basis), copies[0].size))
     basis[:, states] = span.basis
     return span._replace(basis=basis)
@@ -127,10 +129,10 @@ class FloatSpaces:
 
     failure_probability = None
 
-    def __init__(self, measured: Measured) -> None:
+    def __init__(self, measured: Measured, times: np.ndarray | None = None) -> None:
         self.system, self._copies = measured.system, measured.copies
         self._labels = lumping(measured.system, measured.upper)
-        futures, pasts = observable_span(self._copies, self._labels), reachable_span(self._copies)
+        futures, pasts = observable_span(self._copies, self._labels), reachable_span(self._copies, times=times)
         self.observable, self.reachable = futures.basis, pasts.basis
         self.observable_dimension, self.reachable_dimension = _dimension(futures), _dimension(pasts)
         self.gaps = {"observable": futures.gap, "reachable": pasts.gap}

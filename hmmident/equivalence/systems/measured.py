@@ -70,8 +70,8 @@ class Measured:
 
     def with_structural_zeros(self) -> "Measured":
         pairs = ((getattr(self.system, name), getattr(self.errors, name)) for name in _PARTS)
-        errors = (None if values is None else np.where(values > 0, error, 0) for values, error in pairs)
-        return Measured(self.system, replace(self.errors, **dict(zip(_PARTS, errors, strict=True))))
+        initial, matrices, emission = (None if x is None else np.where(x > 0, error, 0) for x, error in pairs)
+        return Measured(self.system, System(RR, initial, matrices, emission, self.errors.final))
 
     def _shifted(self, moved: Callable[[Any, Any], np.ndarray]) -> System:
         system, errors = self.system, self.errors

@@ -81,7 +81,7 @@ def future_signatures(system: System, upper: System | None) -> Callable[[np.ndar
             return
         batch = max(1, _BATCH_ENTRIES // blocks.size)
         for first in range(0, system.letters, batch):
-            parts = (part and part.matrices[first : first + batch] @ columns for part in (system, upper))
+            parts = (None if s is None else s.matrices[first : first + batch] @ columns for s in (system, upper))
             yield features(*(None if p is None else p.swapaxes(0, 1).reshape(system.size, -1) for p in parts))
 
     return signatures
