@@ -41,6 +41,12 @@ class Written:
     stars: list[int] = field(default_factory=list)
     epsilon: float = EPSILON
     """The precision of the floating type that the decimals came in."""
+    irrational: bool = False
+    """Whether a decimal stands for a constant such as exp(-1), and so is rounded."""
+
+
+class _Irrational(float):
+    """The value of a constant that is written with a function."""
 
 
 def read(name: str, kind: Kind, data: Any, dimensions: int, *, transpose: bool = False, exact: bool = False) -> Written:
@@ -121,6 +127,7 @@ def _sort_one_by_one(written: Written, items: list[Any], exact: bool) -> None:
             numerators[place], denominators[place] = entry
         elif isinstance(entry, float):
             decimals[place] = entry
+            written.irrational |= isinstance(entry, _Irrational)
         elif entry is None:
             written.stars.append(place)
         else:
@@ -165,6 +172,6 @@ def _from_expression(expression: Expression) -> tuple[int, int] | float | Expres
     if expression.names:
         return expression
     try:
-        return float(expression.evaluate({}, FLOATS))
+        return _Irrational(expression.evaluate({}, FLOATS))
     except (ArithmeticError, ValueError):
         raise ModelError(f"{quoted(expression)} is not a finite real number.") from None

@@ -3,12 +3,13 @@
 import math
 import random
 from dataclasses import replace
+from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmmident.algebra.expressions import FLOATS, FRACTIONS, Expression, total
+from hmmident.algebra.expressions import FRACTIONS, Arithmetic, Expression, total
 from hmmident.algebra.floating import EPSILON
 from hmmident.algebra.rational import QQ, RationalArray
 from hmmident.errors import ModelError, quoted
@@ -28,6 +29,12 @@ from hmmident.models.precision import (
 LARGEST_MISS = 0.02
 _COMPUTED_MISS = 1e-12
 """What a few floating-point operations leave in the sum of a row that was never rounded to decimals."""
+
+_DECIMALS = Arithmetic(
+    lambda fraction: Decimal(fraction.numerator) / fraction.denominator,
+    {"exp": Decimal.exp, "log": Decimal.ln, "sqrt": Decimal.sqrt, "expit": lambda x: 1 / (1 + (-x).exp())},
+)
+_MANY_DIGITS = Context(prec=50, Emax=9999, Emin=-9999)
 
 
 class Validated(NamedTuple):
@@ -79,8 +86,8 @@ def _exact(item: Written) -> Block:
 
 
 def _looks_typed(item: Written) -> bool:
-    if item.decimals is None:
-        return True
+    if item.decimals is None or item.irrational:
+        return not item.irrational
     rows = as_rows(item.decimals)
     allowed = 1 if item.kind in ROW_TOTALS else 0
     return all(is_long(part).sum(axis=1).max() <= allowed for part in (rows[:1], rows))
@@ -213,16 +220,20 @@ def _close_row(block: Block, row: int, written: dict[int, Expression]) -> None:
             f"{row_name(block, row)} sums to {quoted(row_sum)}, which is not {ROW_TOTALS[block.kind]} for all values "
             "of its parameters. Write one entry as *, and it takes the remainder."
         )
+    elif max(map(abs, misses)) > 1e-40:
+        # Exact ranks would see a miss of one rounding as a way to learn the row's parameters.
+        written[places[-1]] = ROW_TOTALS[block.kind] - total([written[place] for place in places[:-1]]) - fixed
 
 
 def _samples(expression: Expression) -> list[Any]:
     """Values at a few arbitrary points where the expression is defined."""
     rng, names, values = random.Random(0), expression.names, []
-    arithmetic = FRACTIONS if expression.is_rational else FLOATS
+    arithmetic = FRACTIONS if expression.is_rational else _DECIMALS
     for scale in (1, 1, 1 / 16, 1 / 256, 4, 32) * 4:
-        point = {key: arithmetic.number(Fraction(rng.random() * scale)) for key in names}
         try:
-            values.append(expression.evaluate(point, arithmetic))
+            with localcontext(_MANY_DIGITS):
+                point = {key: arithmetic.number(Fraction(rng.random() * scale)) for key in names}
+                values.append(Fraction(expression.evaluate(point, arithmetic)))
         except (ArithmeticError, ValueError):
             continue
         if len(values) == 2:

@@ -130,3 +130,15 @@ def test_a_full_rank_is_verified_away_from_singular_points():
     results = [hi.identifiability(hi.builders.gilbert_elliott(), rng=seed) for seed in range(150)]
     assert all(r.point["p"] + r.point["r"] != 1 and r.point["k"] != r.point["h"] for r in results)
     assert results[0].verify()
+
+
+@pytest.mark.parametrize(
+    "row", [["exp(-2)", "expit(a)/4", "1-exp(-2)-expit(a)/4"], [0, "exp(-a)/3", "1-0.3333333333333333*exp(-a)"]]
+)
+def test_a_row_that_misses_its_sum_by_a_rounding_shows_nothing(row):
+    assert hi.identifiability(hi.HMM([row, [1, 0, 0], [1, 0, 0]], [[1]] * 3, [1, 0, 0])).rank == 0
+
+
+def test_an_irrational_constant_is_not_taken_for_its_decimals():
+    memoryless = hi.HMM([["exp(-2)", "*"], ["*", "1-exp(-2)"]], [[0.2, 0.8], [0.7, 0.3]])
+    assert hi.identifiability(memoryless).rank == 2
