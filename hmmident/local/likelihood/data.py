@@ -73,7 +73,7 @@ def _plain(data: Any, name: str) -> Any:
     if hasattr(data, "isna"):
         return data.to_numpy(dtype=object, na_value=None) if np.any(data.isna()) else data.to_numpy()
     if isinstance(data, np.ma.MaskedArray):
-        return data.tolist()
+        return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))  # type: ignore[call-overload]
     if isinstance(data, Mapping | set | bytes) or not hasattr(data, "__iter__") or getattr(data, "ndim", 1) == 0:
         raise ModelError(f"{name} must be a sequence of observations, or a list of such sequences, not {quoted(data)}.")
     if isinstance(data, list | str):
@@ -93,17 +93,14 @@ def _sequences(model: Model, data: Any, several: bool) -> Any:
     if not _is_sequence(first):
         return [data]
     regular = isinstance(data, np.ndarray) and data.ndim > 1
-    if (width := _width(chain)) > 1:
+    if _width(chain) > 1:
         rows = (_plain(item, "A sequence") for item in data if _is_sequence(item))
         inner = next((value for row in rows for value in row if value is not None), None)
         if not _is_sequence(inner):
             return [data]
-    elif not several and chain.length is None and len(first) == width:
-        # A column of single observations, as scikit-learn has it.
-        if regular:
-            return [data.reshape(len(data), -1)[:, 0]] if data[0].size == 1 else data
-        if all(_is_sequence(item) and len(item) == 1 for item in data):
-            return [[item[0] for item in data]]
+    elif regular and not several and chain.length is None and data[0].size == 1:
+        # A column of single observations, as scikit-learn has it. A list of lists is always one of sequences.
+        return [data.reshape(-1)]
     return data if regular else [_plain(item, "Each sequence") for item in data]
 
 

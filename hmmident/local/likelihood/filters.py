@@ -136,7 +136,7 @@ class Filters:
                 following[:, :, seen == symbol] = _product(laws[:, :, seen == symbol], step.moves[symbol])
         else:
             weights, shifts = (
-                self._densities(step, seen) if step.emission is None else (step.emission.take(seen, axis=2), 0.0)
+                self._densities(step, seen, laws) if step.emission is None else (step.emission.take(seen, axis=2), 0.0)
             )
             following = laws * weights[:, :1]
             following[:, 1:] += laws[:, :1] * weights[:, 1:]
@@ -150,11 +150,11 @@ class Filters:
         totals[0] = logs
         return following, totals
 
-    def _densities(self, step: Operators, seen: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _densities(self, step: Operators, seen: np.ndarray, laws: np.ndarray) -> tuple[np.ndarray, Any]:
         with np.errstate(divide="ignore"):
             logs, pull = bind(step.laws, self.slices, seen)(self.entries)
         sink = _Tangents(self.tangents, np.zeros((self.size, self.duals, len(seen))))
-        sink.weights[:, 0], shifts = relative(logs)
+        sink.weights[:, 0], shifts = relative(np.where(laws[:, 0] > 0, logs, -np.inf))
         if self.duals > 1:
             pull(sink.weights[:, 0], sink)
         return sink.weights, shifts

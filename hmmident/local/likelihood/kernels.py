@@ -11,8 +11,8 @@ import math
 import numpy as np
 from numba import njit, uint64
 
-LARGEST = 1e250
-"""A cap on backward values, which grow without bound in states that the chain cannot be in."""
+LARGEST = 1e180
+"""A derivative this large may belong to a state or a density that has underflowed, and that matters after all."""
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
@@ -65,15 +65,22 @@ def _backward(
     future: np.ndarray,
     gradient: np.ndarray,
     hint: tuple,
-) -> None:
-    """Carry the derivative in the filtered law, ``future[:size]``, back over ``codes``. The rest is scratch space."""
+) -> bool:
+    """Carry the derivative in the filtered law, ``future[:size]``, back over ``codes``. The rest is scratch space.
+
+    Returns whether it stayed below ``LARGEST``.
+    """
     size = uint64(len(hint)) if len(hint) > 1 else size
     width = size + uint64(1)
     for time in range(len(codes) - 1, -1, -1):
         code, here = codes[uint64(time)], uint64(time) * width
         weights, stride, matrix = letters[code, 0], letters[code, 1], letters[code, 2]
+        whole = 0.0
         for j in range(size):
-            future[size + j] = min(future[j] * rows[here + size], LARGEST)
+            future[size + j] = scaled = future[j] * rows[here + size]
+            whole += scaled
+        if whole > LARGEST:
+            return False
         for i in range(size):
             weight, row, onward = values[weights + i * stride], matrix + i * size, 0.0
             share = rows[here + i] * weight
@@ -83,6 +90,7 @@ def _backward(
             if stride:
                 gradient[weights + i * stride] += rows[here + i] * onward
             future[i] = weight * onward
+    return True
 
 
 @_compiled
@@ -103,7 +111,8 @@ def forward_backward(
 
     A sequence is filtered a ``segment`` at a time, and again from its checkpoints on the way back, so that memory
     does not grow with its length. A ``hint`` longer than 1 has an item for each state: its length is part of its
-    type, so the loops are compiled for that size.
+    type, so the loops are compiled for that size. Minus infinity means that the data are impossible, or that
+    rescaling cannot be trusted on them.
     """
     total = 0.0
     for k in range(len(sequences)):
@@ -123,8 +132,8 @@ def forward_backward(
                 total += weights[k] * logarithm
                 for i in range(size):
                     checkpoints[piece + 1, i] = rows[len(part) * (size + 1) + i]
-            if turn >= pieces - 1:
-                _backward(values, letters, part, states, rows, future, gradient, hint)
+            if turn >= pieces - 1 and not _backward(values, letters, part, states, rows, future, gradient, hint):
+                return -math.inf
         for i in range(size):
             gradient[start + i] += future[i]
     return total
@@ -160,7 +169,7 @@ def differentiate_words(
         own, left, right, size = letters[words[k, 0], 2], words[k, 1], words[k, 2], words[k, 3]
         inverse = 1.0 / scales[k]
         for place in range(own, own + size * size):
-            gradient[place] = min(gradient[place] * inverse, LARGEST)
+            gradient[place] *= inverse
         for i in range(size):
             first = letters[left, 0] + i * letters[left, 1]
             for middle in range(size):

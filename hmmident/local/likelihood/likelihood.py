@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmmident.errors import ModelError
-from hmmident.local.likelihood import kernels
+from hmmident.local.likelihood import kernels, logarithms
 from hmmident.local.likelihood.compression import Coded, distinct, distinct_rows, with_words, without_repeats
 from hmmident.local.likelihood.data import Sample
 from hmmident.local.likelihood.dynamics import stationary, transitions
@@ -59,6 +59,7 @@ class Likelihood:
         self.entries = self._end = max(part.stop for part in slices.values())
         self._one = self._reserve(1)
         self._stages: list[Stage] = []
+        self._tables: list[tuple[Density, slice]] = []
         self._identities: dict[int, int] = {}
         self._letter_count = self._code_count = 0
         self.positions = 0
@@ -89,8 +90,10 @@ class Likelihood:
                 stages = [stage(values) for stage in self._stages]
             except (ZeroDivisionError, np.linalg.LinAlgError):
                 return None
-            value = sum(term for term, _ in stages) + self._run(values, slopes.gradient)
-            if not math.isfinite(value):
+            value = self._run(values, slopes.gradient)
+            if value == -math.inf or not slopes.gradient.max() < kernels.LARGEST:
+                value = self._run_on_logarithms(values, slopes.gradient)
+            if not math.isfinite(value := value + sum(term for term, _ in stages)):
                 return None
             for _, pull in reversed(stages):
                 pull(slopes)
@@ -107,6 +110,21 @@ class Likelihood:
             kernels.differentiate_words(values, letters, self._words, scales, gradient)
             value += self._uses @ np.log(scales)
         return float(value)
+
+    @cached_property
+    def _spelled_out(self) -> tuple[np.ndarray, np.ndarray]:
+        return logarithms.spelled_out(self._codes, self._sequences, self._words)
+
+    def _run_on_logarithms(self, values: np.ndarray, gradient: np.ndarray) -> float:
+        logs = np.log(np.maximum(values, 0))
+        for density, own in self._tables:
+            table = density(values)[0]
+            logs[own] = (table - relative(table)[1]).ravel()
+        value, counts = logarithms.expected_counts(
+            logs, self._letters, *self._spelled_out, self._weights, self._segment
+        )
+        gradient[:] = np.where(values > 0, counts / values, 0)
+        return value
 
     def _reserve(self, floats: int) -> int:
         self._end += floats
@@ -148,6 +166,7 @@ class Likelihood:
         if step.laws:
             first = self._reserve(len(step.laws) * len(items))
             density = bind(step.laws, self.slices, items)
+            self._tables.append((density, slice(first, self._end)))
             self._stages.append(partial(_densities, density, uses, slice(first, self._end)))
             return first + np.arange(len(items)), len(items)
         if not step.emission:

@@ -42,6 +42,20 @@ def test_words_and_checkpoints_change_nothing(states, monkeypatch):
     check_against_word_probabilities(model, rows, {"weights": [1, 2, 0.5], "cohorts": [0] * 3, "times": None})
 
 
+@pytest.mark.parametrize(
+    ("emission", "row"),
+    [
+        ([[0.99, 0.01], [0.01, 0.99]], [0] * 99 + [1] * 400 + [0] * 900 + [1] * 50),
+        ([{"family": "poisson", "rate": rate} for rate in (10, 200)], [10] * 300 + [200] * 80 + [11] * 900 + [200] * 9),
+        ([{"family": "normal", "mean": mean, "sd": 1} for mean in (0, 50)], [50, 0, 1, 0, 49, 50, 0, 51]),
+    ],
+)
+def test_a_state_that_falls_far_behind_and_cannot_be_reentered_is_not_lost(emission, row, monkeypatch):
+    monkeypatch.setattr(likelihood, "SEGMENT_FLOATS", 500)
+    model = hi.HMM([[0.9, 0.1], [0, 1]], emission, [1, 0])
+    check_against_word_probabilities(model, [row[:3], row], {"weights": [3, 0.5], "cohorts": [0, 0], "times": None})
+
+
 @pytest.mark.parametrize("span", [0, 1e-4, 1, 300])
 def test_transitions_of_a_defective_generator(span):
     rates = np.array([[-2.0, 2, 0], [0, -2, 2], [0, 0, 0]])
@@ -62,6 +76,8 @@ LETTERS = hi.HMM([[1]], [["*"] * 3], symbols="abc")
         (["ab", "c"], [2, 1], [0, 1, 2]),
         ([["a", "b"], [], ("c",)], [2, 1], [0, 1, 2]),
         (np.array([[0], [2], [1]]), [3], [0, 2, 1]),
+        ([[0], [2], [1]], [1, 1, 1], [0, 2, 1]),
+        (np.ma.masked_array([[0], [1], [2]], [0, 1, 0]), [3], [0, -1, 2]),
         (np.array([[0, 1], [2, np.nan]]), [2, 2], [0, 1, 2, -1]),
         (np.ma.masked_array([0, 1, 2], [0, 1, 0]), [3], [0, -1, 2]),
         (iter([np.array(["c"]), np.array(["a", "b"])]), [1, 2], [2, 0, 1]),
