@@ -71,6 +71,29 @@ def test_one_step_laws_against_quadrature():
     assert bounds.value == pytest.approx(value, abs=1e-8) and bounds.converged
 
 
+def test_chains_that_never_forget_their_start():
+    def coins(moves, chances, start=None):
+        return hi.HMM(moves, [[p, 1 - p] for p in chances], start)
+
+    def apart(p, q):
+        return stats.entropy([p, 1 - p], [q, 1 - q])
+
+    stay, swap, fair = [[1, 0], [0, 1]], [[0, 1], [1, 0]], coins([[1]], [0.5])
+    for first, second, wanted in (
+        (fair, coins(stay, [0.5, 0.6], [0.5, 0.5]), 0),
+        (fair, coins(stay, [0.51, 0.52], [0.1, 0.9]), apart(0.5, 0.51)),
+        (coins(stay, [0.5, 0.6], [0.75, 0.25]), fair, apart(0.6, 0.5) / 4),
+        (coins(swap, [0.2, 0.7], [1, 0]), coins(swap, [0.2, 0.7], [0, 1]), (apart(0.2, 0.7) + apart(0.7, 0.2)) / 2),
+        (coins(swap, [0.2, 0.7], [1, 0]), coins(swap, [0.2, 0.7]), 0),
+    ):
+        rate = hi.divergence_rate(first, second, rng=0)
+        assert rate.value == pytest.approx(wanted, abs=1e-10) and rate.lower <= wanted <= rate.upper
+    mixed = hi.entropy_rate(coins(stay, [0.5, 0.4], [0.5, 0.5]), rng=0)
+    assert mixed.value == pytest.approx(math.log(2) - apart(0.4, 0.5) / 2)
+    distant = hi.divergence_rate(hi.HMM([[1]], [normal(0, 1)]), hi.HMM(swap, [normal(0, 1), normal(100, 1)]), rng=0)
+    assert distant.value == pytest.approx(2500, rel=1e-3)
+
+
 def test_refusals():
     with pytest.raises(hi.ModelError, match="different data"):
         hi.divergence_rate(ZOO["symbols"], ZOO["mixture"])

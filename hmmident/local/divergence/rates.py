@@ -10,6 +10,7 @@ import numpy as np
 from hmmident.equivalence.systems.linearize import shared_alphabet
 from hmmident.errors import ModelError, quoted
 from hmmident.io import convert
+from hmmident.local.divergence.regimes import by_regimes
 from hmmident.local.divergence.sums import Estimate, Pair, bracketed, simulated, summed
 from hmmident.local.divergence.supports import escapes
 from hmmident.local.information.result import positive, spoken
@@ -163,10 +164,20 @@ def _total(pairs: list[Pair], length: Any, tolerance: float, rng: Any) -> tuple[
 def _estimate(pair: Pair, length: int | None, tolerance: float, rng: np.random.Generator, show: Any) -> Estimate:
     if pair.second is not None and escapes(pair, length):
         return Estimate(math.inf, math.inf, math.inf)
-    known = None if pair.first.chain.has_laws else bracketed(pair) if length is None else summed(pair, length)
+    return _finite(pair, length, tolerance, rng, show)
+
+
+def _finite(pair: Pair, length: int | None, tolerance: float, rng: np.random.Generator, show: Any) -> Estimate:
+    unsummed = pair.first.chain.has_laws or pair.period > 1
+    known = None if unsummed else bracketed(pair) if length is None else summed(pair, length)
     if known is not None and not known.upper - known.lower > tolerance * known.value:
         return known
-    drawn = simulated(pair, length, tolerance, rng, show)
+    drawn = None
+    if length is None and pair.origins is None:
+        drawn = by_regimes(pair, lambda part: _finite(part, None, tolerance, rng, show))
+    drawn = drawn or simulated(pair, length, tolerance, rng, show)
     if known is None or drawn.value == math.inf:
         return drawn
-    return drawn._replace(value=min(max(drawn.value, known.lower), known.upper), lower=known.lower, upper=known.upper)
+    upper = min(known.upper, drawn.upper)
+    lower = min(max(known.lower, drawn.lower), upper)
+    return drawn._replace(value=min(max(drawn.value, lower), upper), lower=lower, upper=upper)

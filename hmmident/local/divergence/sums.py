@@ -31,6 +31,9 @@ class Pair(NamedTuple):
     first: Filters
     second: Filters | None = None
     places: np.ndarray | None = None
+    origins: tuple[np.ndarray, np.ndarray] | None = None
+    """Weights of the states that take the place of the two long-run laws. They recur after each ``period``."""
+    period: int = 1
 
     def predicted(self, laws: np.ndarray, time: int) -> tuple[np.ndarray, np.ndarray]:
         """The second chain's probability of each of the first's symbols, and of all its others together."""
@@ -58,6 +61,9 @@ def starts(pair: Pair, length: int | None) -> tuple[np.ndarray, np.ndarray]:
     first, second = pair.first, pair.second or pair.first
     if length is not None:
         return first.start(), second.start()
+    if pair.origins is not None:
+        own, other = ((law / law.sum())[:, None, None] for law in pair.origins)
+        return own, other
     other = _long_run(second)
     # The predictor may do best by staying in a state that it would leave on its own data.
     other = other + 1e-6 * (reachable(second.transition[:, 0] > 0, second.start()[:, 0, 0] > 0) & (other == 0))
@@ -108,8 +114,11 @@ def bracketed(pair: Pair) -> Estimate:
     first, second = pair.first, pair.second
     start, other = starts(pair, None)
     # Each word has a filter from every state and, last, one from the long-run law.
-    laws, others = (np.concatenate([np.eye(len(law))[:, None], law], axis=2) for law in (start, other))
-    weights, width, work = np.append(start, 1.0)[None], len(other) + 1, 0
+    laws, others = (np.concatenate([np.eye(len(law))[:, None, law.ravel() > 0], law], axis=2) for law in (start, other))
+    if second is not None:
+        possible = reachable(second.transition[:, 0] > 0, other.ravel() > 0)
+        others = np.concatenate([np.eye(len(other))[:, None, possible], other], axis=2)
+    weights, width, work = np.append(start[start > 0], 1.0)[None], others.shape[2], 0
     best = Estimate(0.0, 0.0)
     for _ in range(2000):
         chances = first.masses(laws, 0)[:, 0].reshape(-1, *weights.shape)
@@ -131,7 +140,7 @@ def bracketed(pair: Pair) -> Estimate:
         laws = _branched(first.advanced, laws, weights.shape[1], symbols, parents)
         others = laws if second is None else _branched(pair.followed, others, width, symbols, parents)
         weights = chances[symbols, parents] * weights[parents]
-    rounding = 1e-13 * (1 + abs(best.lower)) if best.lower < math.inf else 0
+    rounding = 1e-11 * (1 + abs(best.lower)) if best.lower < math.inf else 0
     lower, upper = max(0.0, best.lower - rounding), best.upper + rounding
     return Estimate(min(max(best.value, lower), upper), lower, upper)
 
@@ -145,6 +154,9 @@ def simulated(pair: Pair, length: int | None, tolerance: float, rng: Any, show: 
     """The mean loss over independent sequences, until its standard error is within the share ``tolerance``."""
     chains = [each for each in pair[:2] if isinstance(each, Filters)]
     weights = max((schedule(each, length) for each in chains), key=len)
+    if pair.period > 1:
+        kept = -(-np.count_nonzero(weights) // pair.period) * pair.period
+        weights = np.append(weights[weights == 0], np.full(kept, 1 / kept))
     states = sum(each.size for each in chains)
     count, runs, largest = int(np.clip(2**19 // (states * len(weights) ** 0.5), 64, 2048)), [], 0.0
     while True:
