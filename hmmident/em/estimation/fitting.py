@@ -10,7 +10,7 @@ from hmmident.em.estimation.problem import Problem
 from hmmident.em.estimation.result import Fit
 from hmmident.em.estimation.search import MAX_POLISHED, Candidate, Search
 from hmmident.em.estimation.starts import Starts
-from hmmident.em.estimation.uncertainty import Curvature, observed_curvature
+from hmmident.em.estimation.uncertainty import Curvature, along_ridge, observed_curvature
 from hmmident.errors import ModelError
 from hmmident.local.batch import checked_executor
 from hmmident.local.likelihood.chart import Chart
@@ -71,7 +71,7 @@ def fit(
             show("the generic rank")
             verdict = generic_verdict(chart, samples, generator)
             if standard_errors and not interrupted and len(chart.names) <= MAX_POLISHED:
-                curvature = _curvature(problem, best, show)
+                curvature = _curvature(problem, best, len(chart.names) - verdict.rank, show)
         except KeyboardInterrupt:
             interrupted = True
     return _result(search, samples, best, verdict, curvature, interrupted)
@@ -93,13 +93,16 @@ def _searched(search: Search, starts: int | None, iterations: int) -> tuple[Cand
     return best, interrupted
 
 
-def _curvature(problem: Problem, best: Candidate, show: Callable[[str], None]) -> Curvature | None:
+def _curvature(problem: Problem, best: Candidate, deficiency: int, show: Callable[[str], None]) -> Curvature | None:
     found = problem.evaluate(best.point)
-    return (
-        None
-        if found is None or not best.converged or best.collapsed
-        else observed_curvature(problem, best.point, found, show)
-    )
+    if found is None or not best.converged or best.collapsed:
+        return None
+    curvature = observed_curvature(problem, best.point, found, show)
+    if curvature.flat.shape[1] > deficiency and (
+        other := along_ridge(problem, best.point, found.value, curvature.flat)
+    ):
+        return curvature._replace(elsewhere=observed_curvature(problem, *other, show).spread)
+    return curvature
 
 
 def _result(

@@ -22,13 +22,16 @@ class Curvature(NamedTuple):
     flat: np.ndarray
     """Those along which the likelihood is flat to within rounding, each the least that a standard error could be."""
     is_maximum: bool
+    elsewhere: np.ndarray | None = None
+    """At a singular estimate, ``spread`` at another point of its ridge. An error that differs there is arbitrary."""
 
     def errors(self, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For functions with these gradients: standard errors, which are undetermined, which the boundary holds."""
         scales = np.abs(gradients).max(axis=1, keepdims=True, initial=1e-300)
         whole, spread, flat = (np.linalg.norm(gradients / scales @ part, axis=1) for part in self[:3])
         held = (spread < 1e-6 * whole) & (flat < 1e-2 * whole)
-        return spread * scales[:, 0], ~held & (flat >= spread), held
+        other = spread if self.elsewhere is None else np.linalg.norm(gradients / scales @ self.elsewhere, axis=1)
+        return spread * scales[:, 0], ~held & ((flat >= spread) | (np.abs(other - spread) > 0.05 * spread)), held
 
 
 def binding(problem: Problem, point: np.ndarray, found: Evaluation) -> np.ndarray:
@@ -38,6 +41,20 @@ def binding(problem: Problem, point: np.ndarray, found: Evaluation) -> np.ndarra
     rows, columns, slopes = chart.derivatives(point)
     curvature = np.concatenate([curvature, np.bincount(columns, curvature[rows] * slopes**2, len(point))])
     return (slacks < 1e-4 * (1 + np.abs(domain.limits))) & (slacks**2 * curvature[domain.places] < 1e-5)
+
+
+def along_ridge(
+    problem: Problem, point: np.ndarray, value: float, flat: np.ndarray
+) -> tuple[np.ndarray, Evaluation] | None:
+    """Another point with the same likelihood, halfway to where a straight line on the ridge ends."""
+    step = flat @ np.cos(np.arange(flat.shape[1]) * 2.4)
+    step *= min(1, (1 + np.linalg.norm(point)) / np.linalg.norm(step))
+    for length in 0.5 ** np.arange(10):
+        for move in (length * step, -length * step):
+            end, middle = problem.evaluate(point + move), problem.evaluate(point + move / 2)
+            if end is not None and middle is not None and min(end.value, middle.value) > value - 1e-6:
+                return point + move / 2, middle
+    return None
 
 
 def observed_curvature(

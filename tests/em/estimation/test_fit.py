@@ -161,6 +161,13 @@ def test_ctrl_c_returns_the_best_so_far(monkeypatch):
     assert found.log_likelihood == max(values) == pytest.approx(found.model.log_probability(data))
 
 
+def test_states_that_coincide_at_the_estimate_have_no_standard_errors():
+    # In continuous time two states cannot alternate, so the best fit has independent symbols.
+    model = hi.HMM(rates=[["-a", "a"], ["b", "-b"]], emission=[["*", "*"]] * 2)
+    found = hi.fit(model, [0, 1, 1, 0, 1] * 40, rng=0, starts=3)
+    assert set(found.standard_errors.values()) == {None}
+
+
 def test_the_iteration_limit_is_no_convergence():
     assert not hi.fit(free(2, 3), ZOO["symbols"].sample(300, rng=0), rng=0, starts=1, max_iterations=1).converged
 
