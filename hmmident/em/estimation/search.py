@@ -26,6 +26,8 @@ _EFFORT = 3e9
 """Modelled nanoseconds after which no more starts are begun. Up to 1,500 observations: longer data get half."""
 
 _FIRST_LAP = 15
+_SAME = 2e-3
+_FEW_PARAMETERS = 20
 
 
 class Candidate(NamedTuple):
@@ -92,7 +94,7 @@ class Search:
         )
         self._patient = likelihood.positions < 2000
         """On small data a start may idle on a plateau and still win, and it costs little to let it."""
-        self._same = 2e-3 if self._patient else 0.5
+        self._same = _SAME if self._patient else 0.5
         """Log-likelihoods this close count as one maximum."""
 
     @property
@@ -113,19 +115,34 @@ class Search:
         if not len(self.starts.anchor):
             found = self.problem.evaluate(self.starts.anchor)
             return Candidate(self.starts.anchor, -np.inf if found is None else found.value, converged=True)
+        self._rounds(self._next_round(wanted), wanted, iterations)
+        if not self._patient and self.problem.likelihood.positions < 30_000:
+            is_small = len(self.starts.anchor) <= _FEW_PARAMETERS
+            self._lap(run_ascent, self.finished, self._followers()[: 12 if is_small else 4], iterations, 1e-6)
+            if wanted is None and is_small and self._is_flat():
+                self._patient, self._same = True, _SAME
+                # Starts that were cut short say nothing about how often the best is found.
+                self.finished = list(filter(None, [self.best]))
+                self._rounds(self._least, None, iterations)
+        best = self.best
+        assert best is not None
+        return run_ascent(self.steps, iterations, 1e-10, best, self._watch)
+
+    def _is_flat(self) -> bool:
+        """Whether starts ended at several heights near the best: long data that say little are like small data."""
+        top = max(c.merit for c in self.finished)[1]
+        return any(c.merit[0] and c.gain == 0 and 10 * _SAME < top - c.merit[1] < 12 for c in self.finished)
+
+    def _rounds(self, size: int, wanted: int | None, iterations: int) -> None:
         given, shake = self.starts.given(), 0.6 if self._patient else 0.25
-        while (size := self._next_round(wanted)) > 0:
+        while size > 0:
             best = self.best
             vary = best is not None and best.merit[0] and len(self.problem.chart.model.cohorts) == 1
             points = [] if given is None or self.finished else [given]
             for k in range(size - len(points)):
                 points.append(self.starts.near(best.point, shake) if best and vary and k % 2 else self.starts.fresh())
             self._race([Candidate(point) for point in points], iterations)
-        if not self._patient and self.problem.likelihood.positions < 30_000:
-            self._lap(run_ascent, self.finished, self._followers()[:4], iterations, 1e-6)
-        best = self.best
-        assert best is not None
-        return run_ascent(self.steps, iterations, 1e-10, best, self._watch)
+            size = self._next_round(wanted)
 
     def _followers(self) -> list[int]:
         """The starts that were left just short of the best, highest first. One may have a maximum of its own."""

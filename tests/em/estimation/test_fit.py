@@ -168,6 +168,19 @@ def test_states_that_coincide_at_the_estimate_have_no_standard_errors():
     assert set(found.standard_errors.values()) == {None}
 
 
+def test_long_data_that_say_little_get_the_patience_of_small_data(monkeypatch):
+    tolerances, ascend = [], search.run_ascent
+
+    def recording(steps, iterations, tolerance, *rest, **options):
+        tolerances.append(tolerance)
+        return ascend(steps, iterations, tolerance, *rest, **options)
+
+    monkeypatch.setattr(search, "run_ascent", recording)
+    monkeypatch.setattr(search, "_EFFORT", 2e8)
+    hi.fit(free(2, 3), np.random.default_rng(0).integers(3, size=2500), rng=0)
+    assert tolerances.count(1e-6) > 12
+
+
 def test_the_iteration_limit_is_no_convergence():
     assert not hi.fit(free(2, 3), ZOO["symbols"].sample(300, rng=0), rng=0, starts=1, max_iterations=1).converged
 
