@@ -13,6 +13,7 @@ from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.linear import nullspace, rank
 from hmmident.equivalence.systems.partitions import features, split
 from hmmident.local.identifiability import theory
+from hmmident.local.identifiability.corollary import States
 from hmmident.local.identifiability.design import Design, entry_names
 from hmmident.local.identifiability.exact import FAILURE_PROBABILITY
 from hmmident.local.identifiability.finding import Finding
@@ -192,8 +193,9 @@ def exactly(design: Design, chain: Chain, rng: np.random.Generator) -> Finding |
         pasts, futures = theory.modular_bases(system)
         if not theory.is_long_enough(design, chain, system):
             return None
+        states = States(system)
         decided = system.emission is not None and theory.laws_are_determined(numbers.cohorts[0])
-        labels = theory.splitting_labels(system, pasts, futures) if decided else None
+        labels = states.labels if decided and theory.is_split(system.field, states, pasts, futures) else None
         findings.append(count(design, chain, Shape(system.field, system, pasts, futures, labels), rng))
         if system.emission is None and len(pasts) == len(futures) == chain.size:
             return replace(findings[-1], failure_probability=0.0)

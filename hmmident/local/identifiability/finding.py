@@ -30,7 +30,7 @@ class Kernel(NamedTuple):
         gradients /= np.maximum(np.linalg.norm(gradients, axis=1, keepdims=True), 1e-300)
         parts = np.linalg.norm(gradients @ self.basis.T, axis=1)
         errors = np.maximum(np.linalg.norm(self.drifts @ gradients.T, axis=1).max(axis=0), self.error / 2)
-        sharp = min(CLEAR_GAP**-2, self.smallest / 3)
+        sharp = min(CLEAR_GAP**-3, self.smallest / 3)
         return [
             True if part > 2 * error else False if error < sharp else None
             for part, error in zip(parts.tolist(), errors.tolist(), strict=True)
@@ -54,7 +54,11 @@ class Finding:
     spaces: tuple[Visible, ...] = ()
     kernel: Kernel | None = None
     follows_generic: bool = False
-    """Whether floats cannot tell what the directions move, so that the generic answer stands in."""
+    """Whether the directions move what they do at almost all points."""
+    sharp: bool = True
+    """False if words' gradients have small singular values also far from the point."""
+    nearest: int | None = None
+    """The rank of a model within the rounding, where that may be chance and so is not taken for the rank."""
 
     @property
     def rank(self) -> int | None:

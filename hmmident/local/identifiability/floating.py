@@ -7,6 +7,7 @@ severalfold with such moves. Between the two the rank is undecided, unless many-
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from hmmident.algebra.echelon import Echelon
 from hmmident.algebra.fields import Array
 from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR
 from hmmident.local.identifiability.balls import FEWEST_BITS, Balls, PrecisionLostError, with_balls
+from hmmident.local.identifiability.chance import CONTROL, FINE, SHARP, SURE_GAP
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.finding import Finding, Kernel
 from hmmident.local.identifiability.letters import Ties
@@ -30,8 +32,6 @@ PAST_THE_LIMIT = f"a count alone, as singular values are limited to {MAX_COLUMNS
 _REACH = 3.0
 """Test points lie this many errors away."""
 
-_FINE = 1e-5
-_CONTROL = Precision(0.03)
 _TINY = 1e-7
 """Below this, an entry can make a singular value as small as a rounding error."""
 
@@ -78,8 +78,8 @@ class _Experiment:
             zeros = int(np.cumprod(explained[least:upper][::-1]).sum())
             # Values that grow can pass true ones and hide them, so zeros need a gap above them. A single one does not,
             # if the rounding is so fine that no model comes that close to a redundant one by chance.
-            fine = max(self.rounded.precision) < _FINE
-            wide = CLEAR_GAP if fine or least == upper - zeros else CLEAR_GAP**2
+            fine = max(self.rounded.precision) < FINE
+            wide = CLEAR_GAP if least == upper - zeros else SURE_GAP
             most = next((k for k in range(upper - zeros, upper) if gaps[k] > wide), upper - (zeros > 0 and fine))
             least -= bool(least and least == most < upper and gaps[least] <= CLEAR_GAP)
         return _Spectrum(least, most, float(gaps[least]), values, vectors, floor, noise, nearby)
@@ -95,10 +95,15 @@ class _Experiment:
         shares = ((np.linalg.norm(found.pasts, axis=0), found.tolerance) for found in self.equations if found)
         return any(((share > 0) & (share < tolerance)).any() for share, tolerance in shares)
 
-    def is_sharp_elsewhere(self, upper: int) -> bool:
-        """Whether floats show the generic rank at a point some way off. If not, small values say nothing."""
-        values = np.linalg.svd(self.nearby(0, 1.0, _CONTROL), compute_uv=False)
-        return bool(values[upper - 1] > 1e-12 * values[0])
+    @cached_property
+    def control(self) -> np.ndarray:
+        """The singular values at a point some way off. Where those are small too, small values say nothing."""
+        return np.linalg.svd(self.nearby(0, 1.0, CONTROL), compute_uv=False)
+
+    def is_sharp(self, spectrum: _Spectrum, index: int) -> bool:
+        """Whether a singular value is far larger at the control point than anywhere within the rounding."""
+        within = (np.linalg.svd(other, compute_uv=False)[index] for other in [self.matrix, *spectrum.nearby])
+        return bool(self.control[index] > SHARP * max(max(within) / _REACH, spectrum.floor))
 
 
 def _norm(matrix: np.ndarray) -> float:
@@ -133,9 +138,11 @@ def by_singular_values(design: Design, upper: int, frames: Frames | None = None)
     finding = Finding(design, spectrum.least, spectrum.most, method, gap=spectrum.gap)
     if spectrum.least < upper:
         blurred = rounded.smallest < _TINY or experiment.has_rare_state
-        blurred = blurred or (by_words and not experiment.is_sharp_elsewhere(upper))
+        blurred = blurred or (by_words and experiment.control[upper - 1] <= 1e-12 * experiment.control[0])
         if experiment.base.doubtful or (blurred and not _is_plainly_zero(experiment, spectrum)):
             finding = replace(finding, most=upper)
+        if by_words and finding.most < upper:
+            finding = replace(finding, sharp=experiment.is_sharp(spectrum, finding.most))
         if finding.rank is None or by_words or spectrum.noise < 1e-12:
             finding = _settled_by_digits(finding, experiment, upper)
     return _with_kernel(finding, experiment, spectrum) if finding.rank is not None else finding
@@ -166,9 +173,7 @@ def _with_kernel(finding: Finding, experiment: _Experiment, spectrum: _Spectrum)
     gradients = np.concatenate([np.eye(len(design.names)), kernel.point.remainder_gradients()])
     flags = kernel.moves(gradients)
     moved = frozenset(key for key, flag in zip([*design.names, *design.remainders], flags, strict=True) if flag)
-    # A direction moves a tiny entry by a tiny amount, which its error would cover.
-    blurred = None in flags or experiment.rounded.smallest < 3 * CLEAR_GAP * error
-    return replace(finding, kernel=kernel, moved=None if None in flags else moved, follows_generic=blurred)
+    return replace(finding, kernel=kernel, moved=None if None in flags else moved)
 
 
 def _settled_by_digits(finding: Finding, experiment: _Experiment, upper: int) -> Finding:

@@ -10,12 +10,14 @@ from hmmident.algebra.floating import RR
 from hmmident.equivalence.systems.partitions import lumping
 from hmmident.errors import ModelError
 from hmmident.local.identifiability import dimensions, theory
+from hmmident.local.identifiability.chance import FINE, SURE_GAP, is_sharp
+from hmmident.local.identifiability.corollary import States
 from hmmident.local.identifiability.design import Design, entry_names
 from hmmident.local.identifiability.exact import FAILURE_PROBABILITY, by_words, has_residues
 from hmmident.local.identifiability.finding import Finding
 from hmmident.local.identifiability.floating import PAST_THE_LIMIT, by_singular_values
 from hmmident.local.identifiability.points import Numbers
-from hmmident.local.identifiability.rounding import Frames, Rounded, fixed_draws
+from hmmident.local.identifiability.rounding import Frames, Rounded, fixed_draws, precision_of
 from hmmident.local.identifiability.sketches import MAX_COLUMNS
 from hmmident.local.identifiability.visible import MAX_PARAMETERS
 from hmmident.models.chain import Chain
@@ -74,10 +76,12 @@ def _narrowed(design: Design, chain: Chain, rng: np.random.Generator) -> Design 
     numbers, states = theory.numbers_of(design, rng, words=5), np.zeros(chain.size, dtype=bool)
     for _ in range(2):
         system = theory.modular_system(design, chain, rng, numbers)
-        found = theory.entangled_states(system)
-        if found is None or found.all() or not theory.is_long_enough(design, chain, system):
+        found = States(system)
+        if found.entangled().all() or not theory.is_split(system.field, found, *theory.modular_bases(system)):
             return None
-        states |= found
+        if not theory.is_long_enough(design, chain, system):
+            return None
+        states |= found.entangled()
     narrow = theory.narrowed(design, chain, numbers, states)
     return narrow if narrow.source.parameters else None
 
@@ -94,22 +98,54 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
     generic = _generic(design, rng)
     upper = generic.most if generic else size
     finding = _measured(design, upper, frames)
-    if frames and frames.bases and not frames.regular_gap and finding.rank is not None and finding.least < upper:
+    if frames and finding.rank is not None and finding.least < upper:
         finding = replace(finding, gap=min(finding.gap or math.inf, frames.gap))
-    if finding.method.startswith(PAST_THE_LIMIT) and finding.most == size:
+    if finding.method.startswith(PAST_THE_LIMIT) and finding.most == size and not _lacks_digits(design, frames):
         raise ModelError(
             f"The model has {size:,} parameters; in floating point the limit for its structure is {MAX_COLUMNS:,}. "
             "Larger models need free entries, long sequences and a clearly invertible transition matrix."
         )
     unclear = finding.most == upper if finding.rank is None else finding.moved is None and finding.most < upper
-    if unclear and design.has_values and size <= (MAX_PARAMETERS if finding.rank is None else _LARGE):
+    unclear = unclear and size <= (MAX_PARAMETERS if finding.rank is None else _LARGE)
+    if finding.most < upper and (most := _beyond_chance(finding, upper, frames)) > finding.most:
+        finding = Finding(design, finding.least, most, finding.method, gap=finding.gap, nearest=finding.rank)
+        unclear = True
+    if unclear:
         finding = _bounded_exactly(design, finding, rng)
-    if not generic or finding.least < generic.most:
-        return replace(finding, follows_generic=False), generic
-    # Around a point of generic rank the invisible directions follow those of its neighbours.
-    if finding.follows_generic or finding.moved is None or generic.moved is None:
-        return replace(finding, moved=generic.moved, follows_generic=True), generic
-    return replace(finding, moved=finding.moved & generic.moved), generic
+    if generic and finding.least == generic.most and finding.failure_probability is None:
+        finding = _like_neighbours(design, finding, generic, rng)
+    return finding, generic
+
+
+def _lacks_digits(design: Design, frames: Frames | None) -> bool:
+    """Whether the rounding alone keeps Corollary 2 from a model."""
+    return bool(frames and design.is_free and frames.system.emission is not None and not is_sharp(frames.states))
+
+
+def _like_neighbours(design: Design, finding: Finding, generic: Finding, rng: np.random.Generator) -> Finding:
+    """At the generic rank the directions move what they do nearby, however slightly, unless exact numbers deny it."""
+    if finding.moved is not None and generic.moved and generic.moved - finding.moved and len(design.names) <= _LARGE:
+        stored = _bounded_exactly(design, finding, rng)
+        if stored is not finding and stored.moved != generic.moved:
+            return stored
+    return replace(finding, moved=generic.moved, follows_generic=True)
+
+
+def _beyond_chance(finding: Finding, upper: int, frames: Frames | None) -> int:
+    """The bound on the rank that is left when a near singular model may be a coincidence."""
+    design = finding.design
+    if max(precision_of(design)) >= FINE or not finding.sharp:
+        return upper
+    every = [frames] if frames else _frames_of_cohorts(design)
+    if not all(is_sharp(each.states) for each in every):
+        return upper
+    gaps = [each.gap for each in every] + [finding.gap or math.inf] * (finding.rank is not None)
+    return finding.most if min(gaps, default=math.inf) > SURE_GAP else upper - 1
+
+
+def _frames_of_cohorts(design: Design) -> list[Frames]:
+    point = Rounded(design).point
+    return [Frames(point, chain) for chain in design.model.cohorts if not chain.time_varying]
 
 
 def _measured(design: Design, upper: int, frames: Frames | None) -> Finding:
@@ -129,16 +165,15 @@ def _measured(design: Design, upper: int, frames: Frames | None) -> Finding:
 def _counted(frames: Frames) -> Finding:
     design, chain, bases = frames.design, frames.chain, frames.bases
     assert bases is not None
-    splits = frames.entangled is not None and frames.has_clear_labels and theory.laws_are_determined(chain.at())
-    shape = dimensions.Shape(
-        frames.field, frames.system, *bases, frames.labels if splits else None, frames.system_precision
-    )
+    splits = frames.entangled is not None and not frames.doubtful and frames.states.has_clear_labels
+    labels = frames.states.labels if splits and theory.laws_are_determined(chain.at()) else None
+    shape = dimensions.Shape(frames.field, frames.system, *bases, labels, frames.system_precision)
     return dimensions.count(design, chain, shape, fixed_draws())
 
 
 def _bounded_exactly(design: Design, finding: Finding, rng: np.random.Generator) -> Finding:
     """What is invisible for the numbers exactly as stored is invisible within their rounding."""
-    if not has_residues(design):
+    if not design.has_values or not has_residues(design):
         return finding
     try:
         stored = exact_finding(design, rng)
@@ -168,7 +203,7 @@ def is_nearly_redundant(design: Design, rank: int | None, rng: np.random.Generat
     if max(len(design.names), 10 * sum(member.size for member in design.source.cohorts)) > _LARGE:
         return False
     finding = find(Design(rounded, design.known_initial, design.zeros), rng)[0]
-    return finding.rank is not None and finding.rank < rank
+    return (nearest := finding.nearest if finding.rank is None else finding.rank) is not None and nearest < rank
 
 
 def in_the_long_run(design: Design, finding: Finding, states: np.ndarray, rng: np.random.Generator) -> Finding:

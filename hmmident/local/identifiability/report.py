@@ -186,7 +186,9 @@ def _zeros(result: "Identifiability", design: Design) -> Iterator[Block]:
 
 
 def _rounding(result: "Identifiability", design: Design) -> Iterator[Block]:
-    if result.nearly_redundant:
+    if (nearest := result._finding.nearest) is not None:
+        yield f"A model of rank {nearest:,} lies within the rounding, but that may be chance. More digits would tell."
+    elif result.nearly_redundant:
         yield (
             "If these decimals were rounded, beware: a model of lower rank lies within their rounding. "
             "The verdict holds for the numbers exactly as written."

@@ -195,8 +195,8 @@ class Identifiability(Result):
 
     @cached_property
     def nearly_redundant(self) -> bool:
-        """For a model typed in decimals: whether one of lower rank was found within their rounding."""
-        return is_nearly_redundant(self._design, self.rank, self._rng())
+        """Whether a model of lower rank was found within the rounding of decimals too few to say more."""
+        return self._finding.nearest is not None or is_nearly_redundant(self._design, self.rank, self._rng())
 
     def verify(self) -> bool:
         """Recheck the invisible directions and the rank by forward differentiation, with plain matrix products.

@@ -1,20 +1,22 @@
 """A floating-point design at its point, at points within its rounding, and the spaces R and O of its chains."""
 
+import math
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hmmident.algebra.chains import components, reachable
 from hmmident.algebra.fields import Field
 from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals
 from hmmident.equivalence.spaces import spaces
 from hmmident.errors import ModelError
+from hmmident.local.identifiability.chance import gap_of
+from hmmident.local.identifiability.corollary import States
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.letters import Ties, leaves
 from hmmident.local.identifiability.points import Point, real_point, sample_values
-from hmmident.local.identifiability.theory import splits
+from hmmident.local.identifiability.theory import is_split
 from hmmident.local.identifiability.visible import determining_length, float_pace, letter_system
 from hmmident.models.blocks import ROW_TOTALS, Block
 from hmmident.models.chain import Chain
@@ -22,9 +24,6 @@ from hmmident.models.precision import Precision
 
 COMPUTED = Precision(16 * EPSILON)
 """Floats come out of computations, which leave more than one rounding."""
-
-_INVERTIBLE = 5.0
-"""A sum of independent, uniform rounding errors reaches this multiple of their bounds' norm with a chance of 1e-16."""
 
 
 def fixed_draws() -> np.random.Generator:
@@ -110,7 +109,6 @@ class Frames:
         self.system = letter_system(point, chain, fixed_draws(), ties)
         self.doubtful = ties.doubtful
         self._moves = point.moves(chain)
-        self._reached = reachable(self.system.pattern, self.system.start > 0)
         self._finite = [
             np.concatenate([[], *(point.block(block).ravel() for block in law.blocks if _is_weight(block))])
             for law in chain.steps[0].laws
@@ -129,47 +127,20 @@ class Frames:
         return spaces(self.system, self.system_precision)
 
     @cached_property
-    def _separations(self) -> np.ndarray:
-        """How far apart each two states' emissions are, in multiples of their errors."""
-        emission = self.system.emission
-        assert emission is not None
-        if laws := self.chain.steps[0].laws:
-            # Random letters of unequal densities differ outright; only weights and finite laws carry errors over.
-            trials = max(sum(leaf.trials for leaf in leaves(law)) for law in laws)
-            largest = max(float(self.precision.error(numbers).max(initial=0)) for numbers in self._finite)
-            emission = emission[:, :-1]
-            errors = np.full(emission.shape, np.ptp(emission) * largest * trials**0.5 + 64 * EPSILON * emission.max())
-        else:
-            errors = self.precision.error(emission) + 1e-290
-        ratios = np.zeros((len(emission), len(emission)))
-        for column, error in zip(emission.T, errors.T, strict=True):
-            np.maximum(ratios, np.abs(column[:, None] - column) / (error[:, None] + error), out=ratios)
-        return ratios
+    def states(self) -> States:
+        emission, laws = self.system.emission, self.chain.steps[0].laws
+        if emission is None or not laws:
+            return States(self.system, self.system_precision)
+        # Random letters of unequal densities differ outright; only weights and finite laws carry errors over.
+        trials = max(sum(leaf.trials for leaf in leaves(law)) for law in laws)
+        largest = max(float(self.precision.error(numbers).max(initial=0)) for numbers in self._finite)
+        errors = np.full(emission.shape, np.inf)
+        errors[:, :-1] = np.ptp(emission[:, :-1]) * largest * trials**0.5 + 64 * EPSILON * emission[:, :-1].max()
+        return States(self.system, self.system_precision, errors)
 
-    def _invertibility(self, basis: np.ndarray | None = None) -> float:
-        """The determinant of the transition matrix on ``basis``, over the change that rounding typically makes."""
-        matrix = self.system.matrices
-        try:
-            inverse = (
-                np.linalg.inv(matrix) if basis is None else basis.T @ np.linalg.solve(basis @ matrix @ basis.T, basis)
-            )
-        except np.linalg.LinAlgError:
-            return 0.0
-        errors = np.where(matrix > 0, self.system_precision.error(matrix), 0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            changes = np.abs(inverse.T) * errors
-            # Either is enough: no errors within the bounds can reach zero, or independent ones fall far short of it.
-            change = min(np.linalg.norm(changes), changes.sum() * 2 / _INVERTIBLE)
-        return float(1 / change) if change > 0 else 0.0
-
-    @cached_property
+    @property
     def regular_gap(self) -> float:
-        """How clearly Corollary 2 applies; 0 if it does not."""
-        if self.system.emission is None or not self._reached.all():
-            return 0.0
-        apart = self._separations[~np.eye(self.chain.size, dtype=bool)].min(initial=np.inf)
-        invertibility = self._invertibility() if apart > 2 else 0.0
-        return min(float(apart), invertibility) if invertibility > _INVERTIBLE else 0.0
+        return self.states.regular_gap
 
     @cached_property
     def bases(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -186,22 +157,12 @@ class Frames:
 
     @property
     def gap(self) -> float:
-        """The weaker of the gaps behind the dimensions of R and O."""
-        return min(self.spaces.gaps[key] for key in ("reachable", "observable"))
+        """The gap behind the dimensions of R and O, where those rest on one."""
+        return gap_of(self.spaces) if self.bases and not self.regular_gap else math.inf
 
     @property
     def field(self) -> Reals:
         return Reals(3 * self.tolerance + 1e-13)
-
-    @cached_property
-    def labels(self) -> np.ndarray:
-        """States share a label unless they clearly emit differently."""
-        return components(self._separations <= CLEAR_GAP)
-
-    @property
-    def has_clear_labels(self) -> bool:
-        """Whether states with one label emit alike to within rounding."""
-        return not self.doubtful and bool((self._separations[self.labels == self.labels[:, None]] <= 2).all())
 
     @cached_property
     def entangled(self) -> np.ndarray | None:
@@ -210,10 +171,7 @@ class Frames:
             return np.zeros(self.chain.size, dtype=bool)
         if self.system.emission is None or self.bases is None or self.tolerance > 0.1 / CLEAR_GAP:
             return None
-        labels, (pasts, futures) = self.labels, self.bases
-        if not splits(self.field, pasts, labels) or self._invertibility(futures) <= _INVERTIBLE:
-            return None
-        return (np.bincount(labels)[labels] > 1) | ~self._reached
+        return self.states.entangled() if is_split(self.field, self.states, *self.bases) else None
 
     @cached_property
     def is_long_enough(self) -> bool:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from hmmident.algebra.chains import reachable
 from hmmident.algebra.fields import Array, Field
 from hmmident.algebra.floating import CLEAR_GAP
 from hmmident.algebra.linear import rank
 from hmmident.algebra.modular import Modular
 from hmmident.algebra.rational import QQ
+from hmmident.local.identifiability.corollary import States
 from hmmident.local.identifiability.design import Design
 from hmmident.local.identifiability.exact import has_residues, with_prime
 from hmmident.local.identifiability.finding import Finding
@@ -124,23 +124,12 @@ def is_long_enough(design: Design, chain: Chain, system: System) -> bool:
     return length >= determining_length(system.reachable().complete().length, system.observable().complete().length)
 
 
-def emission_labels(system: System) -> np.ndarray:
-    assert system.emission is not None
-    return np.unique(system.emission.residues, axis=0, return_inverse=True)[1].ravel()
-
-
-def _reached(system: System) -> np.ndarray:
-    return reachable(system.pattern, system.field.nonzero(system.start))
-
-
 def is_regular(design: Design, chain: Chain, rng: np.random.Generator) -> bool:
     """Whether Corollary 2 provably applies to an exact or generic design, which is then identifiable."""
     if chain.steps[0].joint or not entries_decide(design, chain, rng) or not has_residues(design):
         return False
     system = modular_system(design, chain, rng, numbers_of(design, rng) if design.is_free else None)
-    distinct = emission_labels(system).max() + 1 == chain.size
-    invertible = distinct and _reached(system).all() and rank(system.field, system.matrices) == chain.size
-    return bool(invertible) and is_long_enough(design, chain, system)
+    return bool(States(system).regular_gap) and is_long_enough(design, chain, system)
 
 
 def modular_bases(system: System) -> tuple[Array, Array]:
@@ -148,23 +137,12 @@ def modular_bases(system: System) -> tuple[Array, Array]:
     return system.reachable().complete().echelon.rref()[0], system.observable().complete().echelon.rref()[0]
 
 
-def splitting_labels(system: System, pasts: Array, futures: Array) -> np.ndarray | None:
-    """Modulo a prime: labels for the states' emissions, if R splits by them and the moves are invertible on O."""
-    labels, field = emission_labels(system), system.field
-    return labels if splits(field, pasts, labels) and rank(field, futures @ system.matrices.T) == len(futures) else None
-
-
-def entangled_states(system: System) -> np.ndarray | None:
-    """Modulo a prime: the states that are never reached or emit like another. ``None`` if R or O does not split."""
-    labels = splitting_labels(system, *modular_bases(system))
-    return None if labels is None else (np.bincount(labels)[labels] > 1) | ~_reached(system)
-
-
-def splits(field: Field, basis: Array, labels: np.ndarray) -> bool:
-    """Whether the span of the rows is the sum of its parts on the states of each label."""
-    sizes = np.bincount(labels)
-    alone = field.nonzero(basis[:, sizes[labels] == 1]).any(axis=0).sum()
-    return bool(alone + sum(rank(field, basis[:, labels == k]) for k in np.flatnonzero(sizes > 1)) == len(basis))
+def is_split(field: Field, states: States, pasts: Array, futures: Array) -> bool:
+    """Whether R is the sum of its parts on the states of each label, and the moves are invertible on O."""
+    labels, sizes = states.labels, np.bincount(states.labels)
+    alone = field.nonzero(pasts[:, sizes[labels] == 1]).any(axis=0).sum()
+    parts = sum(rank(field, pasts[:, labels == k]) for k in np.flatnonzero(sizes > 1))
+    return alone + parts == len(pasts) and states.is_invertible(futures)
 
 
 def narrowed(design: Design, chain: Chain, numbers: Model, states: np.ndarray) -> Design:

@@ -1,0 +1,38 @@
+"""Whether a singular model within the rounding of a floating one can be put down to chance.
+
+Coarse digits, rare states and many states all make it likely that some singular model is that near. So a rank below
+the generic one is stated only if the digits would have shown a regular model of the same kind with room to spare.
+"""
+
+from hmmident.equivalence.spaces import Spaces, spaces
+from hmmident.equivalence.systems.measured import Measured
+from hmmident.local.identifiability.corollary import States
+from hmmident.models.precision import Precision
+
+CONTROL = Precision(0.03)
+"""A control model has the same zeros, and its other entries lie this far off."""
+
+FINE = 1e-5
+"""Entries that are known no better than this never show a singular point."""
+
+SHARP = 300.0
+"""How many times its noise a control model must lie from a singular one."""
+
+SURE_GAP = 1000.0
+"""With less of a gap above them, some zeros may be small values that the rounding covers."""
+
+
+def is_sharp(states: States) -> bool:
+    """Whether the digits put a control model far from one with fewer reachable or observable dimensions."""
+    if max(states.precision) >= FINE:
+        return False
+    control = Measured.of(states.system, CONTROL).copies[1]
+    if gap := States(control, states.precision).regular_gap:
+        return gap > SHARP
+    found = spaces(control, states.precision)
+    return None not in (found.reachable_dimension, found.observable_dimension) and gap_of(found) > SHARP
+
+
+def gap_of(found: Spaces) -> float:
+    """The weaker of the gaps behind the dimensions of R and O."""
+    return min(found.gaps[key] for key in ("reachable", "observable"))
