@@ -71,13 +71,15 @@ def test_one_step_laws_against_quadrature():
     assert bounds.value == pytest.approx(value, abs=1e-8) and bounds.converged
 
 
+def coins(moves, chances, start=None):
+    return hi.HMM(moves, [[p, 1 - p] for p in chances], start)
+
+
+def apart(p, q):
+    return stats.entropy([p, 1 - p], [q, 1 - q])
+
+
 def test_chains_that_never_forget_their_start():
-    def coins(moves, chances, start=None):
-        return hi.HMM(moves, [[p, 1 - p] for p in chances], start)
-
-    def apart(p, q):
-        return stats.entropy([p, 1 - p], [q, 1 - q])
-
     stay, swap, fair = [[1, 0], [0, 1]], [[0, 1], [1, 0]], coins([[1]], [0.5])
     for first, second, wanted in (
         (fair, coins(stay, [0.5, 0.6], [0.5, 0.5]), 0),
@@ -92,6 +94,37 @@ def test_chains_that_never_forget_their_start():
     assert mixed.value == pytest.approx(math.log(2) - apart(0.4, 0.5) / 2)
     distant = hi.divergence_rate(hi.HMM([[1]], [normal(0, 1)]), hi.HMM(swap, [normal(0, 1), normal(100, 1)]), rng=0)
     assert distant.value == pytest.approx(2500, rel=1e-3)
+
+
+def parity(chances, start):
+    """Symbol 1 swaps the two states, so no word makes two starts agree."""
+    p, q = chances
+    return hi.IndexedHMM([[[p, 0], [0, q]], [[0, 1 - p], [1 - q, 0]]], start)
+
+
+@pytest.mark.parametrize("leak", [0.3, 1e-3, 1e-12])
+def test_a_transient_state_may_predict_best(leak):
+    lingering = coins([[1 - leak, leak], [0, 1]], [0.5, 0.55], [1, 0])
+    rate = hi.divergence_rate(coins([[1]], [0.5]), lingering, rng=0)
+    assert rate.value == pytest.approx(min(-math.log1p(-leak), apart(0.5, 0.55)), rel=1e-4, abs=0)
+    second = hi.HMM([[1 - leak, leak], [0, 1]], [normal(0, 1), normal(1, 1)], [1, 0])
+    rate = hi.divergence_rate(hi.HMM([[1]], [normal(0, 1)]), second, rng=0)
+    assert rate.value == pytest.approx(-math.log1p(-leak), rel=1e-4, abs=0)
+
+
+def test_an_early_symbol_may_rule_out_the_best_class():
+    first = hi.HMM([[0.999, 0.001], [0, 1]], [[0.5, 0.499, 0.001], [0.5, 0.5, 0]], [1, 0])
+    second = hi.HMM([[1, 0], [0, 1]], [[0.5, 0.5, 0], [0.4, 0.4, 0.2]], [0.5, 0.5])
+    wanted = 0.001 / (1 - 0.999 * 0.999) * math.log(0.5 / 0.4)
+    rate = hi.divergence_rate(first, second, rng=0)
+    assert rate.lower <= wanted <= rate.upper < rate.lower + 1e-9
+
+
+def test_irreducible_chains_may_remember_their_start():
+    wanted = (0.4 * apart(0.7, 0.6) + 0.3 * apart(0.6, 0.7)) / 0.7
+    for start, share in (([1, 0], 0), ([0, 1], 1), ([0.25, 0.75], 0.75)):
+        rate = hi.divergence_rate(parity([0.7, 0.6], start), parity([0.7, 0.6], [1, 0]), rng=0)
+        assert rate.value == pytest.approx(share * wanted, rel=1e-2) and rate.lower <= share * wanted <= rate.upper
 
 
 def test_refusals():

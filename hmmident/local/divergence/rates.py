@@ -164,20 +164,14 @@ def _total(pairs: list[Pair], length: Any, tolerance: float, rng: Any) -> tuple[
 def _estimate(pair: Pair, length: int | None, tolerance: float, rng: np.random.Generator, show: Any) -> Estimate:
     if pair.second is not None and escapes(pair, length):
         return Estimate(math.inf, math.inf, math.inf)
-    return _finite(pair, length, tolerance, rng, show)
-
-
-def _finite(pair: Pair, length: int | None, tolerance: float, rng: np.random.Generator, show: Any) -> Estimate:
-    unsummed = pair.first.chain.has_laws or pair.period > 1
-    known = None if unsummed else bracketed(pair) if length is None else summed(pair, length)
+    if length is None and pair.origins is None:
+        mean = by_regimes(pair, lambda part: _estimate(part, None, tolerance, rng, show), rng)
+        if mean is not None:
+            return mean
+    known = None if pair.first.chain.has_laws else bracketed(pair) if length is None else summed(pair, length)
     if known is not None and not known.upper - known.lower > tolerance * known.value:
         return known
-    drawn = None
-    if length is None and pair.origins is None:
-        drawn = by_regimes(pair, lambda part: _finite(part, None, tolerance, rng, show))
-    drawn = drawn or simulated(pair, length, tolerance, rng, show)
+    drawn = simulated(pair, length, tolerance, rng, show)
     if known is None or drawn.value == math.inf:
         return drawn
-    upper = min(known.upper, drawn.upper)
-    lower = min(max(known.lower, drawn.lower), upper)
-    return drawn._replace(value=min(max(drawn.value, lower), upper), lower=lower, upper=upper)
+    return drawn._replace(value=min(max(drawn.value, known.lower), known.upper), lower=known.lower, upper=known.upper)

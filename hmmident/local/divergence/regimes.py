@@ -1,89 +1,93 @@
-"""Rates of chains that never forget their start, because they have several closed classes or a period.
+"""Rates of chains that never forget their start: with several classes, a period, or symbols that rule out states.
 
-A regime is a closed class with a phase of its period. One long sequence follows one regime of the first chain, and
-is predicted in the end by the best one of the second. Filters may take arbitrarily long to find that out.
+One long sequence ends in one closed class of the first chain. In the end it is predicted by the best class and phase
+of the second that it has not ruled out, also by a transient one. Filters may take arbitrarily long to find that out.
 """
 
+import copy
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from hmmident.algebra.chains import distances, reachable
+from hmmident.algebra.chains import distances
 from hmmident.errors import ModelError
-from hmmident.local.divergence.sums import Estimate, Pair
+from hmmident.geometry.perron import perron
+from hmmident.local.divergence.endings import Ending, endings, synchronizes
+from hmmident.local.divergence.sums import Estimate, Pair, long_run
+from hmmident.local.divergence.supports import rules_out, visited
 from hmmident.local.likelihood.filters import Filters
-from hmmident.models.words import float_power
 
 MAX_REGIMES = 2000
 
 
-def _phases(filters: Filters) -> list[list[np.ndarray]]:
-    """For each closed class that the chain may end in, the states of each phase."""
-    pattern, classes = filters.transition[:, 0] > 0, []
-    for states in filters.classes():
-        own = pattern[np.ix_(states, states)]
-        levels = distances(own, states == states[0])
-        period = int(np.gcd.reduce((levels[:, None] + 1 - levels)[own]))
-        classes.append([states[levels % period == phase] for phase in range(period)])
-    return classes
+def _classes(filters: Filters) -> list[np.ndarray]:
+    """Each class of states that the chain can reach and stay in for ever, as a row of marks for each of its phases."""
+    from scipy.sparse.csgraph import connected_components
+
+    pattern, used = filters.transition[:, 0] > 0, visited(filters)
+    if pattern.all():
+        return [used[None]]
+    labels, found = connected_components(pattern, connection="strong")[1], []
+    inner = pattern & (labels[:, None] == labels)
+    for label in np.unique(labels[used & inner.any(axis=1)]):
+        states = labels == label
+        levels = distances(inner, np.arange(len(labels)) == states.argmax())
+        period = int(np.gcd.reduce((levels[states, None] + 1 - levels)[inner[states]]))
+        found.append(states & (levels % period == np.arange(period)[:, None]))
+    return found
 
 
-def _regimes(filters: Filters, period: int) -> list[list[np.ndarray]]:
-    """For each class, the long-run law at multiples of ``period``, split among the phases that it reaches."""
-    law = float_power(filters.transition[:, 0], period << 50, filters.start()[:, 0, 0])
-    classes = ([law * np.isin(np.arange(len(law)), states) for states in phases] for phases in _phases(filters))
-    return [reached for parts in classes if (reached := [part for part in parts if part.any()])]
+def _held(filters: Filters, classes: list[np.ndarray]) -> tuple[Filters, list[float]]:
+    """The chain given that it stays in its class for ever (Doob's transform), and the cost of that for each step."""
+    step, moves, costs = filters.step(0), filters.transition[:, 0], []
+    assert step.moves is not None
+    factors = np.ones_like(moves)
+    for states in (phases.any(axis=0) for phases in classes):
+        leaks = moves[states][:, ~states].sum(axis=1)
+        costs.append(0.0)
+        if leaks.any():
+            found = perron(np.log(moves[np.ix_(states, states)]))
+            leak = found.left @ leaks / found.left.sum()
+            costs[-1] = -math.log1p(-leak) if leak < 0.5 else -found.log_root
+            factors[states] = 0
+            factors[np.ix_(states, states)] = np.exp(found.log_right - found.log_right[:, None] - found.log_root)
+    held, scaled = copy.copy(filters), np.where(step.moves > 0, step.moves * factors[:, None], 0)
+    held.steps = [step._replace(moves=scaled)]
+    if len(scaled) > 1:
+        held.steps = [step._replace(moves=scaled, emission=scaled.sum(axis=3).transpose(1, 2, 0))]
+    return held, costs
 
 
-def _lingering(filters: Filters, period: int) -> list[np.ndarray]:
-    """A law on the transient states that the chain can stay among for ever, if there are any."""
-    moves = filters.transition[:, 0]
-    law = float_power(moves, period * filters.size, filters.start()[:, 0, 0])
-    transient = ~np.isin(np.arange(len(law)), np.concatenate(filters.classes()))
-    return [(law > 0) * np.where(transient, 1, 1e-6)] if law[transient].any() else []
+def by_regimes(pair: Pair, estimate: Callable[[Pair], Estimate], rng: np.random.Generator) -> Estimate | None:
+    """The mean, over the ways that a sequence can end, of the least rate among the second chain's classes.
 
-
-def by_regimes(pair: Pair, estimate: Callable[[Pair], Estimate]) -> Estimate | None:
-    """The mean, over the first chain's regimes, of the least rate among the second's; ``None`` if each has just one."""
-    first, second = pair.first, pair.second
-    periods = [[len(phases) for phases in _phases(each)] for each in (first, second) if each is not None]
-    if all(own == [1] for own in periods):
+    ``None`` if both chains forget their starts, so that their stationary laws will do.
+    """
+    first, own, classes = pair.first, _classes(pair.first), [] if pair.second is None else _classes(pair.second)
+    phase_count = sum(map(len, classes))
+    blind = pair.second is None or not rules_out(pair) or (phase_count == 1 and synchronizes(pair, rng))
+    if blind and phase_count <= 1 and sum(map(len, own)) == 1:
         return None
-    period = math.lcm(*(each for own in periods for each in own))
-    _refuse_many(period)
-    classes = _regimes(first, period)
-    if second is None or second.chain.stationary:  # all phases of a class then have the same rate
-        sources = [(sum(part.sum() for part in parts), parts[0]) for parts in classes]
-    else:
-        sources = [(part.sum(), part) for parts in classes for part in parts]
-    rivals = []
-    if second is not None:
-        rivals = [part for parts in _regimes(second, period) for part in parts] + _lingering(second, period)
-    _refuse_many(len(sources) * len(rivals))
-    parts = [
-        _least([estimate(pair._replace(origins=(law, rival), period=period)) for rival in rivals or [law]])
-        for _, law in sources
-    ]
-    weights, columns = np.array([weight for weight, _ in sources]), np.array(parts).T
-    value, lower, upper = (columns[:3] @ weights).tolist()
-    if len(rivals) > 1 and second is not None and not _emits_everything(second):
-        upper = math.inf  # an early symbol may rule out the best rival
-    return Estimate(value, lower, upper, math.hypot(*columns[3] * weights), int(columns[4].sum()))
+    ends = endings(pair, blind)
+    second, costs = (None, []) if pair.second is None else _held(pair.second, classes)
+    if len(ends) * phase_count > MAX_REGIMES:
+        raise ModelError(f"The classes and periods make over {MAX_REGIMES:,} pairs of regimes. Give length.")
 
+    def least(end: Ending) -> Estimate:
+        phases = next(phases for phases in own if (phases & end.states).any())
+        law = long_run(first, end.states).ravel() * end.states * phases[(phases & end.states).any(axis=1).argmax()]
+        if second is None:
+            return estimate(Pair(first, None, None, (law, law), len(phases)))
+        found = [Estimate(math.inf, math.inf)]
+        for rivals, cost in zip(classes, costs, strict=True):
+            settled, period = long_run(second, rivals[0]).ravel(), math.lcm(len(phases), len(rivals))
+            for rival in filter(np.any, rivals & end.support):
+                value, lower, upper, *rest = estimate(Pair(first, second, pair.places, (law, settled * rival), period))
+                found.append(Estimate(value + cost, lower + cost, upper + cost, *rest))
+        _, lowers, uppers, _, drawn = zip(*found, strict=True)
+        return min(found)._replace(lower=min(lowers), upper=min(uppers), simulated=sum(drawn))
 
-def _emits_everything(filters: Filters) -> bool:
-    step = filters.steps[0]
-    if step.emission is None or filters.chain.steps[0].joint:
-        return False
-    return bool(step.emission[reachable(filters.transition[:, 0] > 0, filters.start()[:, 0, 0] > 0), 0].all())
-
-
-def _least(estimates: list[Estimate]) -> Estimate:
-    _, lower, upper, _, drawn = zip(*estimates, strict=True)
-    return min(estimates)._replace(lower=min(lower), upper=min(upper), simulated=sum(drawn))
-
-
-def _refuse_many(number: int) -> None:
-    if number > MAX_REGIMES:
-        raise ModelError(f"The closed classes and periods make over {MAX_REGIMES:,} pairs of regimes. Give length.")
+    chances, columns = np.array([end.chance for end in ends]), np.array([least(end) for end in ends]).T
+    value, lower, upper = (columns[:3] @ np.maximum(chances, 1e-300)).tolist()
+    return Estimate(value, lower, upper, math.hypot(*columns[3] * chances), int(columns[4].sum()))

@@ -8,7 +8,6 @@ import numpy as np
 
 from hmmident.algebra.chains import reachable
 from hmmident.local.likelihood.filters import Filters, merged, schedule
-from hmmident.models.words import float_power
 
 _TREE_FLOATS = 1 << 20
 _TREE_WORK = 1 << 22
@@ -32,7 +31,7 @@ class Pair(NamedTuple):
     second: Filters | None = None
     places: np.ndarray | None = None
     origins: tuple[np.ndarray, np.ndarray] | None = None
-    """Weights of the states that take the place of the two long-run laws. They recur after each ``period``."""
+    """Where a simulation starts the two chains, if not at their long-run laws. Their phases recur every ``period``."""
     period: int = 1
 
     def predicted(self, laws: np.ndarray, time: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,12 +47,11 @@ class Pair(NamedTuple):
         return self.second.advanced(laws, time, seen if self.places is None else self.places[seen])
 
 
-def _long_run(filters: Filters) -> np.ndarray:
-    """The law that the state has on average, from the chain's own start."""
-    start = filters.start()[:, 0, 0]
-    if filters.chain.stationary:
-        return start
-    return float_power((filters.transition[:, 0] + np.eye(filters.size)) / 2, 1 << 62, start)
+def long_run(filters: Filters, origin: np.ndarray | None = None) -> np.ndarray:
+    """One filter at the stationary law of the closed class that holds ``origin``, or else of the only one."""
+    if origin is None:
+        return filters.settled(filters.classes()[0])
+    return filters.settled(np.flatnonzero(reachable(filters.transition[:, 0] > 0, origin > 0)))
 
 
 def starts(pair: Pair, length: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -64,10 +62,7 @@ def starts(pair: Pair, length: int | None) -> tuple[np.ndarray, np.ndarray]:
     if pair.origins is not None:
         own, other = ((law / law.sum())[:, None, None] for law in pair.origins)
         return own, other
-    other = _long_run(second)
-    # The predictor may do best by staying in a state that it would leave on its own data.
-    other = other + 1e-6 * (reachable(second.transition[:, 0] > 0, second.start()[:, 0, 0] > 0) & (other == 0))
-    return _long_run(first)[:, None, None], (other / other.sum())[:, None, None]
+    return long_run(first), long_run(second)
 
 
 def _surprise(chances: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -112,12 +107,9 @@ def bracketed(pair: Pair) -> Estimate:
     of a symbol between the least and the largest from any of its states.
     """
     first, second = pair.first, pair.second
-    start, other = starts(pair, None)
+    start, other = map(long_run, (first, second or first), pair.origins or (None, None))
     # Each word has a filter from every state and, last, one from the long-run law.
     laws, others = (np.concatenate([np.eye(len(law))[:, None, law.ravel() > 0], law], axis=2) for law in (start, other))
-    if second is not None:
-        possible = reachable(second.transition[:, 0] > 0, other.ravel() > 0)
-        others = np.concatenate([np.eye(len(other))[:, None, possible], other], axis=2)
     weights, width, work = np.append(start[start > 0], 1.0)[None], others.shape[2], 0
     best = Estimate(0.0, 0.0)
     for _ in range(2000):

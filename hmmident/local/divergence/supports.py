@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hmmident.algebra.chains import reachable
-from hmmident.local.divergence.sums import Pair
+from hmmident.local.divergence.sums import Pair, starts
 from hmmident.local.likelihood.filters import Filters
 from hmmident.models.densities import largest_count
 from hmmident.models.laws import Law
@@ -18,10 +18,9 @@ def escapes(pair: Pair, length: int | None) -> bool:
     first, second = pair.first, pair.second
     assert second is not None
     if pair.places is None:
-        (lowest, highest), (least, most) = _ranges(first), _ranges(second)
-        return bool((lowest < least).any() or (highest > most).any())
+        return pair.origins is None and _exceeds(_ranges(first), _ranges(second))
     seen: set[bytes] = set()
-    laws, others = first.start(), second.start()
+    laws, others = (first.start(), second.start()) if pair.origins is None else starts(pair, None)
     for time in range(length or _MOST_SETS):
         possible, (predicted, _) = first.masses(laws, time)[:, 0] > 0, pair.predicted(others, time)
         if (possible & (predicted == 0)).any():
@@ -42,13 +41,33 @@ def escapes(pair: Pair, length: int | None) -> bool:
     return False
 
 
-def _ranges(filters: Filters) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of each coordinate's support, over the states that the chain can be in."""
-    used = np.ones(filters.size, dtype=bool)
-    if not filters.chain.time_varying:
-        used = reachable(filters.transition[:, 0] > 0, filters.start()[:, 0, 0] > 0)
-    ends = np.array([_range(law) for step in filters.steps for law, own in zip(step.laws, used, strict=True) if own])
-    return ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+def rules_out(pair: Pair) -> bool:
+    """Whether what the first chain emits may tell the second more about its next state than its moves alone do."""
+    second = pair.second
+    assert second is not None
+    used, (emission, moves, _) = visited(second), second.step(0)
+    if emission is None:
+        emitted = _ranges(pair.first)
+        return any(_exceeds(emitted, ends[None]) for ends in _ranges(second))
+    assert moves is not None
+    return not emission[used, 0].all() or bool(((moves[:, used, 0] > 0) != (moves[0, used, 0] > 0)).any())
+
+
+def visited(filters: Filters) -> np.ndarray:
+    """Marks the states that the chain can be in."""
+    if filters.chain.time_varying:
+        return np.ones(filters.size, dtype=bool)
+    return reachable(filters.transition[:, 0] > 0, filters.start()[:, 0, 0] > 0)
+
+
+def _exceeds(ranges: np.ndarray, others: np.ndarray) -> bool:
+    return bool((ranges[:, 0] < others[:, 0].min(axis=0)).any() or (ranges[:, 1] > others[:, 1].max(axis=0)).any())
+
+
+def _ranges(filters: Filters) -> np.ndarray:
+    """For each state that the chain can be in, the two ends of each coordinate's support."""
+    used = visited(filters)
+    return np.array([_range(law) for step in filters.steps for law, own in zip(step.laws, used, strict=True) if own])
 
 
 def _range(law: Law) -> np.ndarray:
