@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hmmident as hi
-from tests.planted import Planted, dense, slow, split_past, stochastic
+from tests.planted import Planted, dense, slow, split, split_past, stochastic
 
 STICKY, COINS = [[0.9, 0.1], [0.3, 0.7]], [[0.9, 0.1], [0.2, 0.8]]
 NAMED = [["1-p", "p"], ["r", "1-r"]]
@@ -80,6 +80,27 @@ def test_the_last_state_of_a_rounded_slow_chain_counts(seed):
     planted = split_past(rng, slow(rng, 2 + seed % 3, 3), state=0)
     model = hi.HMM(*(np.vectorize(lambda x: float(f"{float(x):.4g}"))(part) for part in planted))
     assert model.exact or hi.structure(model).order in (2 + seed % 3, None)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_rounding_does_not_hide_a_rare_state(seed):
+    rng = np.random.default_rng(seed)
+    base = dense(rng, 3 + seed % 3, 4)
+    weights = base.transition.copy()
+    weights[:, -1] = Fraction(1, 250)
+    base = base._replace(transition=stochastic(weights))
+    changed = base._replace(emission=np.vstack([base.emission[:-1], stochastic([[9, 1, 1, 1]])]))
+    one, other, same = (each.floating(True, decimals=3) for each in (base, changed, split_past(rng, base)))
+    assert hi.compare(one, other).equivalent is not True and hi.compare(one, same).equivalent is not False
+
+
+@pytest.mark.parametrize("decimals", [5, 6, 8])
+@pytest.mark.parametrize("states", [3, 6, 12])
+def test_a_rounded_redundancy_is_repaired(states, decimals):
+    rng = np.random.default_rng(states)
+    base = dense(rng, states, 4)
+    one, other = (each.floating(decimals=decimals) for each in (split(rng, base), split_past(rng, base)))
+    assert hi.compare(one, other).equivalent and hi.structure(other).order == states
 
 
 @pytest.mark.parametrize("seed", range(40))

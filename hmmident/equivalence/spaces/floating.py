@@ -8,6 +8,7 @@ from hmmident.algebra.chains import components, reachable
 from hmmident.algebra.float_span import FloatSpan, float_span
 from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals, numerical_rank
 from hmmident.algebra.staircase import climb, spread
+from hmmident.equivalence.spaces.repair import is_repairable
 from hmmident.equivalence.systems.measured import Measured, visiting_weights
 from hmmident.equivalence.systems.partitions import first_members, indicators, lumped, lumping, redirected
 from hmmident.errors import ModelError
@@ -65,7 +66,22 @@ def _span(copies: list[System], reverse: bool, avoid: np.ndarray | None, blocks:
         start = start / start[0].max() + np.array([_weights(copy) for copy in copies]) / weights
     span = float_span(generators, start, classes[0] if classes else blocks, None if avoid is None else avoid * weights)
     basis = np.linalg.qr((span.basis * weights).T)[0].T if reverse and len(span.basis) < size else span.basis
-    return span._replace(basis=basis, decided=span.decided and (len(basis) == size or not _is_faint(copies)))
+    decided = span.decided and (len(basis) == size or _is_redundant(copies, basis, reverse, avoid))
+    return span._replace(basis=basis, decided=decided)
+
+
+def _is_redundant(copies: list[System], basis: np.ndarray, reverse: bool, avoid: np.ndarray | None) -> bool:
+    """Whether a proper subspace with a small residual is more than an artefact of the noise."""
+    if _is_faint(copies):
+        return False
+    if not reverse:
+        return is_repairable(copies, basis, copies[0].final, avoid)
+    starts = np.array([copy.start for copy in copies])
+    return is_repairable(copies, _complement(basis), None if avoid is None else avoid[0], starts)
+
+
+def _complement(basis: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(basis.T, mode="complete")[0][:, len(basis) :].T
 
 
 def _is_faint(copies: list[System]) -> bool:
@@ -187,7 +203,7 @@ class FloatSpaces:
 
     @cached_property
     def kernel(self) -> np.ndarray:
-        complement = np.linalg.qr(self.observable.T, mode="complete")[0][:, len(self.observable) :].T
+        complement = _complement(self.observable)
         return tidy(RR.rref(complement)[0], self.tolerance) if len(complement) else complement
 
     def _length(self, dimension: int | None, reverse: bool, frame: np.ndarray | None = None) -> int | None:

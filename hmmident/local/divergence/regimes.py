@@ -83,8 +83,8 @@ def by_regimes(pair: Pair, estimate: Callable[[Pair], Estimate], rng: np.random.
         for rivals, cost in zip(classes, costs, strict=True):
             settled, period = long_run(second, rivals[0]).ravel(), math.lcm(len(phases), len(rivals))
             for rival in filter(np.any, rivals & end.support):
-                value, lower, upper, *rest = estimate(Pair(first, second, pair.places, (law, settled * rival), period))
-                found.append(Estimate(value + cost, lower + cost, upper + cost, *rest))
+                part = estimate(Pair(first, second, pair.places, (law, settled * rival), period))
+                found.append(part._replace(value=part.value + cost, lower=part.lower + cost, upper=part.upper + cost))
         _, lowers, uppers, _, drawn = zip(*found, strict=True)
         return min(found)._replace(lower=min(lowers), upper=min(uppers), simulated=sum(drawn))
 
