@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmident.geometry.arrays import softmax
+from hmmident.geometry.arrays import EPSILON, softmax
+
+WIDE_SPECTRUM = 1e4
+"""Past this, the rounding of the lowest eigenvalues of an exponent would show in its highest."""
 
 
 def adjoint(matrix: np.ndarray) -> np.ndarray:
@@ -47,5 +50,26 @@ class Gibbs(NamedTuple):
 
 def gibbs(exponent: np.ndarray) -> Gibbs:
     values, vectors = np.linalg.eigh(exponent)
+    blur = values[-1] - values[0]
+    while blur > WIDE_SPECTRUM:
+        blur = 1 + 16 * len(values) * EPSILON * blur
+        top = values[-1] + blur + 16 * len(values) * EPSILON * abs(values[-1])
+        depths, vectors = _refined(top * np.eye(len(values)) - exponent, vectors)
+        values = top - depths
     probabilities, log_trace = softmax(values)
     return Gibbs(float(log_trace), values - log_trace, probabilities, vectors)
+
+
+def _refined(matrix: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The descending eigenvalues and the eigenvectors of a positive definite matrix, from rough ``vectors``.
+
+    A small eigenvalue then carries only the rounding of the entries that its vector meets, not that of the norm.
+    """
+    graded = adjoint(vectors) @ (matrix @ vectors)
+    turn = np.linalg.svd(np.linalg.cholesky(graded))[0]
+    rotated = adjoint(turn) @ (graded @ turn)
+    values = rotated.diagonal().real.copy()
+    if (small := values < WIDE_SPECTRUM).any():
+        negated, inner = np.linalg.eigh(-rotated[np.ix_(small, small)])
+        values[small], turn[:, small] = -negated, turn[:, small] @ inner
+    return values, vectors @ turn

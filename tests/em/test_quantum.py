@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from scipy.linalg import sqrtm
@@ -152,6 +153,30 @@ def test_the_rate_falls_from_the_least_distortion_as_a_square_root():
     end, near, far = (assert_certified(*problem, least + room).rate for room in (0, 1e-8, 4e-8))
     assert end == pytest.approx(2 * near - far, abs=3e-7)
     assert end > near + 1e-6
+
+
+@pytest.mark.parametrize("small", [0.2, 1e-6, 1e-14])
+def test_the_least_distortion_of_a_nearly_pure_state(small):
+    state = random_state([1 - small, small])
+    with mpmath.workdps(60):
+        matrix = mpmath.matrix(((state + state.conj().T) / 2).tolist())
+        least = float(0.5 - mpmath.sqrt(mpmath.det(matrix).real) / (matrix[0, 0] + matrix[1, 1]).real)
+    with pytest.raises(InfeasibleError) as refusal:
+        em.quantum_rate_distortion(state, infidelity(np.eye(2) / 2), 0)
+    assert refusal.value.least == pytest.approx(least, abs=1e-15)
+
+
+@pytest.mark.parametrize(("small", "share"), [(1e-14, 0), (1e-14, 1e-13), (1e-14, 1e-8), (1e-14, 0.3), (0.1, 1e-14)])
+def test_small_eigenvalues_and_limits_just_above_the_least(small, share):
+    """Reordering the bases changes no digit of the problem, and every rounding error of its solution."""
+    state, distortion = random_state([2, 1, small]), random_hermitian(9)
+    distortion = (distortion + distortion.conj().T) / 2
+    source = quantum.checked_source(state, distortion)
+    limit = (1 - share) * quantum.least_distortion(source) + share * source.product_costs.min()
+    order = np.arange(9).reshape(3, 3)[::-1, ::-1].ravel()
+    one = assert_certified(state, distortion, limit)
+    other = assert_certified(state[::-1, ::-1], distortion[np.ix_(order, order)], limit)
+    assert max(one.lower, other.lower) <= min(one.upper, other.upper)
 
 
 def test_a_pure_state_needs_no_rate():

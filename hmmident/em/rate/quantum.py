@@ -7,10 +7,11 @@ import numpy as np
 from hmmident.em.rate import quantum_solver
 from hmmident.em.rate.classical import DEFAULT_GAP, iteration_cap, rate_distortion
 from hmmident.em.rate.problem import out_of_reach
-from hmmident.em.rate.quantum_end import low_end
+from hmmident.em.rate.quantum_end import least_cost
+from hmmident.em.rate.quantum_exact import SMALL_EIGENVALUE, room_below, sharpened
 from hmmident.em.rate.quantum_steps import FEASIBILITY, Task
 from hmmident.em.rate.results import JointState, QuantumRateDistortion, Search
-from hmmident.em.rate.states import Candidate, Fidelity, Full, States
+from hmmident.em.rate.states import Fidelity, Full, States
 from hmmident.errors import InfeasibleError, ModelError, quoted
 from hmmident.geometry.arrays import EPSILON, entropy, hermitian, numbers, rounding_of
 from hmmident.geometry.hermitian import adjoint
@@ -31,6 +32,8 @@ class Source(NamedTuple):
     product_costs: np.ndarray
     output_basis: np.ndarray
     """The eigenvalues and eigenvectors of ``Tr_R (rho Delta)``: the mean distortions of product states."""
+    given: tuple[np.ndarray, np.ndarray] | None = None
+    """The state and the distortion before they were rotated."""
 
 
 class _Form(NamedTuple):
@@ -91,9 +94,14 @@ def checked_source(reference_state: Any, distortion: Any) -> Source:
             f"A distortion matrix is limited to dimension {MAX_JOINT_DIMENSION:,}, with factors of at most "
             f"{MAX_FACTOR_DIMENSION}. For entanglement fidelity, pass 'fidelity' in its place."
         )
+    if spectrum[0] < SMALL_EIGENVALUE:
+        spectrum, basis = sharpened(state, values[support], basis)
+        spectrum, basis = spectrum[spectrum > 0] / spectrum.sum(), basis[:, spectrum > 0]
     rotation = np.kron(basis, np.eye(outputs))
     rotated = (adjoint(rotation) @ matrix @ rotation).reshape(len(spectrum), outputs, len(spectrum), outputs)
-    return Source(spectrum, basis, rotated, *np.linalg.eigh(np.einsum("a,abac->bc", spectrum, rotated)))
+    return Source(
+        spectrum, basis, rotated, *np.linalg.eigh(np.einsum("a,abac->bc", spectrum, rotated)), (state, matrix)
+    )
 
 
 def solve(
@@ -117,7 +125,7 @@ def solve(
         return _classical_result(source, limit, equality, gap, max_iterations), None
     form = _form(source, 1.0 if limit < costs.min() else -1.0)
     resolution = max(rounding / abs(form.scale), 16 * EPSILON)
-    task = Task(form.states, (limit - form.offset) / form.scale, equality, search, resolution)
+    task = _task(source, form, limit, search)._replace(equality=equality, resolution=resolution)
     try:
         if not _solve_at_end(task, rounding / abs(form.scale)):
             fits = start is not None and len(start) == len(task.first_point()) and start[-1] > -100
@@ -129,8 +137,8 @@ def solve(
     state, point = search.witness
     found = QuantumRateDistortion(
         **search.outcome(cap),
-        compact_state=JointState(source.basis, form.output_basis, *state),
-        distortion=form.offset + form.scale * form.states.mean_cost(state),
+        compact_state=JointState(source.basis, form.output_basis, state.core, state.populations),
+        distortion=form.offset + form.scale * float(np.vdot(form.states.cost, state.core).real),
         multiplier=float((np.inf if point is None else -point[-1]) / form.scale),
     )
     return found, point
@@ -138,9 +146,21 @@ def solve(
 
 def least_distortion(source: Source) -> float:
     form = _form(source, 1.0)
-    end = low_end(Task(form.states, -np.inf, False, Search(0.0)))
-    assert end is not None
-    return form.offset + form.scale * end.least
+    return form.offset + form.scale * least_cost(_task(source, form, float(source.product_costs.min()), Search(0.0)))
+
+
+def _task(source: Source, form: _Form, limit: float, search: Search) -> Task:
+    def exact_room(factor: np.ndarray, potential: np.ndarray) -> float:
+        assert source.given is not None and source.distortion is not None
+        prices = form.scale * potential + _local_part(source.distortion)
+        return room_below(limit, *source.given, source.basis, factor, prices) / form.scale
+
+    return Task(form.states, (limit - form.offset) / form.scale, False, search, exact_room=exact_room)
+
+
+def _local_part(distortion: np.ndarray) -> np.ndarray:
+    """The part that acts on the reference alone, which the fixed marginal makes a constant."""
+    return np.einsum("abcb->ac", distortion) / distortion.shape[1]
 
 
 def _product_result(source: Source, limit: float, equality: bool) -> QuantumRateDistortion:
@@ -178,7 +198,7 @@ def _form(source: Source, sign: float) -> _Form:
     inputs, outputs = distortion.shape[:2]
     if sign > 0 and (form := _as_fidelity(spectrum, distortion.reshape(inputs * outputs, -1))):
         return form
-    local = np.einsum("abcb->ac", distortion) / outputs  # the fixed marginal makes this part a constant
+    local = _local_part(distortion)
     cost = distortion.reshape(inputs * outputs, -1) - np.kron(local, np.eye(outputs))
     largest = np.abs(cost).max()
     scale = sign * (largest * np.linalg.norm(cost / largest) / len(cost) ** 0.5 if largest else 1.0)
@@ -214,5 +234,5 @@ def _solve_at_end(task: Task, rounding: float) -> bool:
         return False
     rate, allowance = 2 * entropy(states.spectrum), 256 * (max(rounding, EPSILON) + EPSILON * len(states.spectrum))
     task.search.raise_lower(rate - allowance)
-    task.search.reduce_upper(rate + allowance, (Candidate(-states.cost, np.zeros_like(states.cost)), None))
+    task.search.reduce_upper(rate + allowance, (states.candidate(-states.cost, np.zeros_like(states.cost)), None))
     return True

@@ -1,94 +1,117 @@
-"""The low end of a quantum curve: the least feasible cost, and the subspace that holds the states which attain it.
+"""The low end of a quantum curve: the least feasible cost, and the form in which limits near it are solved.
 
 The least cost is a semidefinite program. Its dual asks for the ``Y`` with the largest ``Tr Y rho`` whose slack
 ``C - Y (x) I`` is positive semidefinite, and a state is optimal exactly when it lives on the kernel of that slack.
-Cooling finds the dimension of the kernel, and Newton's method on these conditions finds the kernel to rounding.
+Cooling finds it. After each stage the logarithm of the state becomes the cost, which changes every mean cost by the
+same amount and keeps the next stage's numbers small.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hmmident.em.rate.quantum_steps import FEASIBILITY, ON_FACE, Task
-from hmmident.em.rate.states import Face, Full, Member
-from hmmident.geometry.arrays import EPSILON
-from hmmident.geometry.hermitian import adjoint, from_spectrum, to_real
+from hmmident.em.rate.quantum_steps import FEASIBILITY, Task
+from hmmident.em.rate.states import Framed, Full, Member
+from hmmident.errors import HmmidentError, InfeasibleError
+from hmmident.geometry.hermitian import from_spectrum
 
-COLD = -1e4
-"""From this multiplier on, each stage of cooling is tried as a start for Newton's method."""
 NEAR = 1e-5
 """A limit within this of the least cost, for a cost of norm about 1, is solved relative to it."""
+STAGES = -np.r_[4.0 ** np.arange(5), 32.0 ** np.arange(2, 10), 2e15]
+"""The values of ``tau``. At the last, only costs that are equal to rounding still mix."""
+TIED = 3e-14
+"""Levels of the slack up to this belong to its kernel."""
+END_TAU = -1e12
 
 
-class End(NamedTuple):
-    least: float
-    face: Face | None = None
-    slack: np.ndarray | None = None
-    """Both are None where the optimal states could not be told from the others."""
+class _End(NamedTuple):
+    slack: Framed
+    room: float
+    """The limit minus the least cost."""
+    floor: float
+    """The least mean of the slack."""
+    points: np.ndarray
+    excesses: np.ndarray
+    """The point of each stage, with the slack as the cost, and how far its mean cost is above the least."""
 
 
-def low_end(task: Task) -> End | None:
-    """The least mean cost of a state with the right marginal; None once a state is well within the task's limit."""
-    states, point = task.states, task.first_point()
+def within_reach(task: Task) -> tuple[Task, np.ndarray | None]:
+    """Refuse a limit below the least cost. Restate one that is near it, and give a start for that."""
+    end = _low_end(task)
+    if end is None:
+        return task, None
+    if end.room < -max(FEASIBILITY, task.resolution):
+        raise InfeasibleError("No state meets the limit.", least=task.limit - end.room)
+    room, loosened = end.room, 0.0
+    if room <= task.resolution:
+        task.search.forget_bounds()  # they were for the limit to its last digit
+        if approach := _on_kernel(task, end):
+            return approach
+        room = loosened = task.resolution
+    framed = task._replace(states=end.slack, limit=end.floor + room, loosened=loosened)
+    framed.certify(end.slack.member(end.points[-1]))
+    return framed, end.points[np.argmax(end.excesses <= room)]
+
+
+def least_cost(task: Task) -> float:
+    """The least mean cost of a state with the right marginal."""
+    if not isinstance(task.states, Full):
+        return task.states.least_cost
+    end = _low_end(task, near=np.inf)
+    assert end is not None
+    return task.limit - end.room
+
+
+def _low_end(task: Task, near: float = NEAR) -> _End | None:
+    """The end, or None once a state is within the limit by more than ``near``."""
+    states, inputs = task.states, len(task.states.spectrum)
     if not isinstance(states, Full):
-        return End(states.least_cost)
-    free = np.arange(len(states.reference))
-    least, before = np.inf, None
-    while point[-1] > -1e14:
-        member = task.with_marginal(point)
-        least = min(least, states.mean_cost(states.repaired(member)))
-        task.certify(member)
-        if least < task.limit - NEAR:
+        return None
+    identity, split = np.eye(inputs).ravel(), inputs**2
+    points, costs = task.first_point()[None], np.zeros(0)
+    potential = np.zeros(split)
+    for stage, tau in enumerate(STAGES):
+        member = task._replace(states=states).with_marginal(_guess(states, points, tau))
+        cost = states.repaired(member).cost
+        if cost + potential @ states.reference < task.limit - near:
             return None
-        if point[-1] < COLD and (end := _polished(states, member)) and _is_attained(task, end):
-            return end
-        floor = (member.log_trace + member.logs.max() - member.point[free] @ states.reference) / point[-1]
-        if point[-1] < -1e9 and not floor <= task.limit < least - FEASIBILITY:
-            break
-        # The potentials grow linearly in tau.
-        point = member.point + (
-            4 * (member.point - before) if before is not None else 3 * np.eye(len(point))[-1] * point
-        )
-        before = member.point
-    return End(least)
+        top = member.log_trace + member.logs.max() - member.point[split]  # S is a constant
+        shift = (top * identity - member.point[:split]) / tau
+        points, costs = np.vstack([points[:stage], member.point]), np.append(costs, cost) - shift @ states.reference
+        points[:, :split] += points[:, -1:] * shift
+        points[:, :split] -= points[:, split - 1, None] * identity
+        states = Framed.of(states.spectrum, member.vectors, (member.logs - member.logs.max()) / tau)
+        potential += shift
+    return _matched(task, member, states, potential, points, costs)
 
 
-def _polished(states: Full, member: Member) -> End | None:
-    """The exact end near a cold ``member``, if Newton's method converges to one (Overton's iteration)."""
-    rank = int((member.logs > -2 * np.sqrt(-member.point[-1])).sum())
-    identity = np.eye(len(states.spectrum)).ravel()
-    potential = (member.log_trace * identity - member.point[: len(identity)]) / member.point[-1]
-    state, before = from_spectrum(np.exp(member.logs), member.vectors), np.inf
-    for _ in range(12):
-        slacks, vectors = np.linalg.eigh(states.cost - states.on_reference(potential))
-        if rank < len(slacks) and slacks[rank] <= max(4 * np.abs(slacks[:rank]).max(), 1e-9):
-            return None
-        weights, turn = np.linalg.eigh(adjoint(vectors[:, :rank]) @ state @ vectors[:, :rank])
-        kernel = vectors[:, :rank] @ turn
-        block = to_real(from_spectrum(slacks[:rank], adjoint(turn)))
-        face = Face.of(states, kernel)
-        missing = states.reference - face.action @ np.diag(weights).ravel()
-        error = max(np.abs(slacks[:rank]).max() / (1 + slacks[-1]), np.abs(missing).max())
-        if error <= 16 * EPSILON or (before / 2 < error <= 256 * EPSILON):
-            least = float(weights @ np.einsum("nk,nk->k", kernel.conj(), states.cost @ kernel).real)
-            slack = from_spectrum(slacks[rank:], vectors[:, rank:])
-            return End(least + float(potential @ missing), face, slack)
-        # The kernel turns with Y, which supplies the part of the marginal that no state on it can.
-        bend = states.turning(kernel * np.sqrt(np.maximum(weights, 0)), vectors[:, rank:] / np.sqrt(slacks[rank:]))
-        move, idle = face.inverse.T @ block, face.idle
-        move += idle @ _solve_where_definite(idle.T @ bend @ idle, idle.T @ (missing - bend @ move))
-        change = states.matrix(face.inverse @ (missing - bend @ move))
-        state, potential, before = kernel @ (np.diag(weights) + change) @ adjoint(kernel), potential + move, error
-    return None
+def _guess(states: Full, points: np.ndarray, tau: float) -> np.ndarray:
+    """A start for ``tau``: the last point, or the line through the last two, on which cold potentials lie."""
+    guesses = [np.append(points[-1, :-1], tau)]
+    if len(points) > 1:
+        change = points[-1] - points[-2]
+        guesses.append(points[-1] + (tau - points[-1, -1]) / change[-1] * change)
+    split = len(states.reference)
+    return min(guesses, key=lambda point: states.member(point).log_trace - point[:split] @ states.reference)
 
 
-def _is_attained(task: Task, end: End) -> bool:
-    """Whether some state on the face has the right marginal, which proves the face optimal."""
-    confined = task.on(end.face)
-    return confined.marginal_error(confined.with_marginal(confined.first_point())) <= ON_FACE
+def _matched(
+    task: Task, member: Member, slack: Framed, potential: np.ndarray, points: np.ndarray, costs: np.ndarray
+) -> _End:
+    """The end, measured against the limit at the coldest ``member``."""
+    assert task.exact_room is not None
+    weights = np.exp(member.logs)
+    room = task.exact_room((member.vectors * np.sqrt(weights))[:, weights > 1e-60], slack.matrix(potential))
+    slack = Framed.of(slack.spectrum, slack.basis, slack.levels, from_spectrum(weights, member.vectors))
+    if slack.repaired(member).cost > 1e-9:
+        raise HmmidentError("The least feasible distortion was not found. Please report the problem.")
+    return _End(slack, room, float(weights @ slack.levels), points, costs - costs[-1])
 
 
-def _solve_where_definite(matrix: np.ndarray, load: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh(matrix)
-    kept = values > 1e-13 * max(1.0, values.max(initial=0))
-    return vectors[:, kept] @ (load @ vectors[:, kept] / values[kept])
+def _on_kernel(task: Task, end: _End) -> tuple[Task, np.ndarray] | None:
+    """The task of the least mutual information on the kernel of the slack, if a state there has the right marginal."""
+    slack = end.slack
+    states = Framed.of(slack.spectrum, slack.basis, np.where(slack.levels <= TIED, 0, np.maximum(slack.levels, 1)))
+    confined = task._replace(states=states, limit=0.0, at_end=True)
+    member = confined.with_marginal(np.append(end.points[STAGES <= END_TAU][0, :-1], END_TAU))
+    return (confined, member.point) if -END_TAU * states.repaired(member).cost <= 1e-10 else None

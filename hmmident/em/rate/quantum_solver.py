@@ -7,12 +7,11 @@ import numpy as np
 
 from hmmident.em.acceleration import Iterate
 from hmmident.em.loop import Run, Step, alternate
-from hmmident.em.rate.quantum_end import low_end
-from hmmident.em.rate.quantum_steps import FEASIBILITY, Task
-from hmmident.em.rate.states import Full, Member
-from hmmident.errors import InfeasibleError
+from hmmident.em.rate.quantum_end import within_reach
+from hmmident.em.rate.quantum_steps import Task
+from hmmident.em.rate.states import Member
 from hmmident.geometry.arrays import EPSILON
-from hmmident.geometry.hermitian import adjoint, exp_differences
+from hmmident.geometry.hermitian import exp_differences
 from hmmident.progress import progress
 
 REVIEW_INTERVAL = 40
@@ -38,7 +37,7 @@ def solve(task: Task, method: str, max_iterations: int, start: np.ndarray | None
 
 def _cost_variance(task: Task, member: Member) -> float:
     """The derivative of the mean cost in ``tau``."""
-    cost = adjoint(member.vectors) @ task.states.cost @ member.vectors
+    cost = task.states.cost_between(member.vectors)
     return max(float(np.vdot(cost, exp_differences(member.logs) * cost).real - member.gradient[-1] ** 2), EPSILON)
 
 
@@ -123,31 +122,15 @@ def _chord(task: Task, member: Member, variance: float) -> np.ndarray:
     return np.linalg.inv(slopes + 1e-3 * np.eye(len(slopes)))
 
 
-def _within_reach(task: Task) -> tuple[Task, float]:
-    """The task in a form that suits the distance of its limit from the least cost, and the mean cost to aim at."""
-    states, end = task.states, low_end(task)
-    if end is None:
-        return task, task.limit
-    if end.least > task.limit + max(FEASIBILITY, task.resolution):
-        raise InfeasibleError("No state meets the limit.", least=end.least)
-    room = task.limit - end.least
-    if end.slack is None:
-        return task, max(end.least + FEASIBILITY / 2, task.limit)
-    if room > task.resolution:  # with the slack as the cost, Y stays small however cold the state
-        return task._replace(states=Full(states.spectrum, end.slack), limit=room), room
-    task.search.forget_bounds()  # they were for the limit to its last digit
-    return task.on(end.face), 0.0
-
-
 def _newton(task: Task, point: np.ndarray, max_iterations: int, show: Show) -> None:
     """Newton's method in the output state after exact m-steps, along the path of a ``log det`` barrier."""
-    given, (task, aim) = task.states, _within_reach(task)
+    task, start = within_reach(task)
     states, search, output = task.states, task.search, task.output_part
     size = states.output_identity.sum()
     barrier = max(task.barrier, 1e-3 / size)
-    point = point.copy() if states is given and point[-1] > -100 else task.first_point()
+    point = start if start is not None else point.copy() if point[-1] > -100 else task.first_point()
     point[output] = task.log_output(states.member(point), barrier)
-    member = task.m_step(point, aim)
+    member = task.m_step(point)
     task.certify(member, insist=True)
     search.restart_patience()
     settled = 0
@@ -167,15 +150,15 @@ def _newton(task: Task, point: np.ndarray, max_iterations: int, show: Show) -> N
             slope, barrier = slope + (barrier - lowered) * states.output_identity, lowered
             if barrier > task.barrier:
                 search.restart_patience()
-        member = _line_search(task, member, -np.linalg.solve(reduced, slope), slope, response, barrier, aim)
+        member = _line_search(task, member, -np.linalg.solve(reduced, slope), slope, response, barrier)
 
 
 def _reduced_hessian(task: Task, member: Member, barrier: float) -> tuple[np.ndarray, np.ndarray]:
     """The Hessian in ``S`` of the divergence after the m-step, and the response of the m-step's multipliers."""
     states, output, hessian = task.states, task.output_part, member.hessian()
-    free = np.r_[: output.start, -1]
+    free = task.free
     inner = hessian[np.ix_(free, free)]
-    inner.flat[:: len(free) + 1] = np.abs(inner.diagonal()) * (1 + 1e-13) + 1e-30
+    inner.flat[:: len(free) + 1] = np.abs(inner.diagonal()) * (1 + 1e-13) + 1e-100
     response = -np.linalg.solve(inner, hessian[free, output])
     lifted = states.apply(lambda values: np.maximum(values, 0) + barrier, member.gradient[output])
     outer = states.log_curvature(states.apply(np.exp, member.point[output]), lifted)
@@ -183,7 +166,7 @@ def _reduced_hessian(task: Task, member: Member, barrier: float) -> tuple[np.nda
 
 
 def _line_search(
-    task: Task, member: Member, move: np.ndarray, slope: np.ndarray, response: np.ndarray, barrier: float, aim: float
+    task: Task, member: Member, move: np.ndarray, slope: np.ndarray, response: np.ndarray, barrier: float
 ) -> Member:
     """Search along a straight line of output states, on which the merit is convex, with tangent ``move`` in ``S``."""
     states, output = task.states, task.output_part
@@ -192,7 +175,7 @@ def _line_search(
 
     def merit(trial: Member) -> float:
         logs = states.eigenvalues(trial.point[output])
-        return task.dual(trial, aim) + float((np.exp(logs) - barrier * logs).sum())
+        return task.dual(trial) + float((np.exp(logs) - barrier * logs).sum())
 
     before, length = merit(member), 1.0
     while length > 1e-9 and states.eigenvalues(0.95 * state + length * change).min() <= 0:
@@ -200,33 +183,33 @@ def _line_search(
     for _ in range(8):
         point = member.point.copy()
         point[output] = states.apply(lambda values: np.log(np.maximum(values, 1e-15)), state + length * change)
-        point[np.r_[: output.start, -1]] += response @ (point - member.point)[output]
-        trial = task.m_step(point, aim, (1e-3 * barrier) ** 2)
+        point[task.free] += response @ (point - member.point)[output]
+        trial = task.m_step(point, (1e-3 * barrier) ** 2)
         if merit(trial) <= before + 0.01 * length * min(float(slope @ move), 0) + 4 * task.rounding(member):
             return trial
         length /= 3
     point = member.point.copy()
     point[output] = task.log_output(member, barrier)  # a plain em step never goes uphill
-    return task.m_step(point, aim)
+    return task.m_step(point)
 
 
 def _printed(task: Task, max_iterations: int, show: Show) -> None:
     """Algorithm 14, from the maximally mixed output."""
-    task, aim = _within_reach(task)
+    task, start = within_reach(task)
     search, output = task.search, task.output_part
-    member = task.m_step(task.first_point(), aim)
+    member = task.m_step(task.first_point() if start is None else start)
     task.certify(member, insist=True)
 
     def m_step(logs: np.ndarray) -> Step:
         nonlocal member
         point = member.point.copy()
         point[output] = logs
-        member = task.m_step(point, aim)
+        member = task.m_step(point)
         log_output = task.log_output(member, task.barrier)
         gap = task.bound(member, log_output)
         task.certify(member, insist=gap <= search.gap)
         show(f"iteration {len(search.rates)}, gap {search.upper - search.lower:.1e}")
-        return Step(task.dual(member, aim), log_output, search.upper - search.lower)
+        return Step(task.dual(member), log_output, search.upper - search.lower)
 
     run = alternate(
         m_step, lambda logs: logs, member.point[output], tolerance=search.gap, max_iterations=max_iterations

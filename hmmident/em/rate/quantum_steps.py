@@ -1,19 +1,21 @@
 """The quantum m-step, and the bounds that a state proves."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hmmident.em.rate.results import Search
-from hmmident.em.rate.states import Candidate, Face, Full, Member, States
+from hmmident.em.rate.states import Member, States
 from hmmident.geometry.arrays import EPSILON, entropy
 from hmmident.geometry.convex import Expansion, minimize_tilted
+from hmmident.geometry.hermitian import WIDE_SPECTRUM
 
 FEASIBILITY = 1e-14
 """A state meets the limit when it misses by no more than this, for a cost of norm about 1."""
-ON_FACE = 1e-12
-"""A state on a face has the right marginal when it misses by no more than this."""
+SETTLED = FEASIBILITY / 2
+"""The relative error of a marginal or a mean cost that rounding alone explains."""
 
 
 class Task(NamedTuple):
@@ -25,6 +27,18 @@ class Task(NamedTuple):
     search: Search
     resolution: float = 0.0
     """How far rounding may have moved the limit, or the cost of a state."""
+    exact_room: Callable[[np.ndarray, np.ndarray], float] | None = None
+    """For a factor of a state ``X`` and a ``Y``: the limit minus ``Tr C X + Tr Y (rho - Tr_B X)``, free of rounding."""
+    at_end: bool = False
+    """Whether the limit is the least cost. No ``tau`` is best there, so it is held fixed."""
+    loosened: float = 0.0
+    """How far the limit was raised above a least cost whose states could not be told from the others."""
+
+    @property
+    def free(self) -> np.ndarray:
+        """The coordinates that an m-step moves. The last of ``Y`` stays, since adding a constant does nothing."""
+        potentials = np.arange(len(self.states.reference) - 1)
+        return potentials if self.at_end else np.append(potentials, -1)
 
     @property
     def output_part(self) -> slice:
@@ -34,10 +48,6 @@ class Task(NamedTuple):
     def barrier(self) -> float:
         """The weight of ``-log det`` of the output state, which keeps its logarithm finite and accurate."""
         return max(self.search.gap / (4 * self.states.output_identity.sum()), 1e-14)
-
-    def on(self, face: Face | None) -> "Task":
-        """The task of the least mutual information among all states on ``face``."""
-        return self._replace(states=Full(self.states.spectrum, 0 * self.states.cost, face), limit=0.0)
 
     def first_point(self) -> np.ndarray:
         states, identity = self.states, self.states.output_identity
@@ -49,14 +59,18 @@ class Task(NamedTuple):
             lambda values: np.log(np.maximum(values, 0) + barrier), member.gradient[self.output_part]
         )
 
-    def dual(self, member: Member, limit: float) -> float:
+    def dual(self, member: Member) -> float:
         """The Lagrangian; after an exact m-step, the divergence of the state from the product it was tilted from."""
         reference, point = self.states.reference, member.point
-        linear = float(point[: len(reference)] @ reference + point[-1] * limit)
+        linear = float(point[: len(reference)] @ reference + point[-1] * self.limit)
         return entropy(self.states.spectrum) + linear - member.log_trace
 
     def rounding(self, member: Member) -> float:
-        return 2 * EPSILON * (64 + float(np.abs(member.logs).max()) + abs(member.log_trace) + 2 * abs(member.point[-1]))
+        """An allowance for the rounding of either bound."""
+        states, point, width = self.states, member.point, float(np.abs(member.logs).max())
+        potentials = float(np.abs(point[: len(states.reference)]) @ states.reference_scales)
+        sizes = potentials + abs(member.log_trace) + 2 * abs(point[-1]) * states.cost_rounding(member)
+        return 2 * EPSILON * (64 + min(width, WIDE_SPECTRUM) + EPSILON * width + sizes)
 
     def bound(self, member: Member, log_output: np.ndarray, rough: bool = False) -> float:
         """Record the lower bound of any ``member``, and return about how far its own rate is above the best one.
@@ -65,7 +79,7 @@ class Task(NamedTuple):
         state is no nearer to ``member`` than their outputs are to each other. A ``rough`` bound saves a spectrum.
         """
         shift = log_output - member.point[self.output_part]
-        dual = self.dual(member, self.limit)
+        dual = self.dual(member)
         if member.point[-1] <= 0:
             largest = (shift @ shift) ** 0.5 if rough else self.states.eigenvalues(shift).max()
             self.search.raise_lower(dual - float(largest) - self.rounding(member))
@@ -73,70 +87,60 @@ class Task(NamedTuple):
         self.search.record(rate, member.point[-1])
         return rate - self.search.lower
 
-    def certify(self, member: Member, insist: bool = False) -> bool:
-        """Record the upper bound of the repaired ``member``, and say whether that met the limit.
+    def certify(self, member: Member, insist: bool = False) -> None:
+        """Record the upper bound of the repaired ``member``, if that meets the limit.
 
         With ``insist``, a state just over the limit is mixed with a colder one that is under it.
         """
-        states, state = self.states, self.states.repaired(member)
-        if isinstance(states, Full) and states.face is not None:
-            return self._certify_on_face(member, state)
-        mean, colder = states.mean_cost(state), member
-        for chill in (1e-8, 1e-6, 1e-4, 1e-2, 0.3, 1, 3, 3, 3, 3) if insist else ():
-            if mean <= self.limit:
+        states, limit = self.states, self.limit
+        state, colder = states.repaired(member), member
+        tolerated = limit + FEASIBILITY * (1 if self.at_end else states.cost_unit)
+        for chill in (1e-8, 1e-6, 1e-4, 1e-2, 0.3, 1, 3, 3, 3, 3) if insist and not self.at_end else ():
+            if state.cost <= limit:
                 break
             colder = self.with_marginal(np.r_[colder.point[:-1], colder.point[-1] * (1 + chill)])
             anchor = states.repaired(colder)
-            least = states.mean_cost(anchor)
-            if least < self.limit:
-                state, mean = state.mixed(anchor, (mean - self.limit) / (mean - least)), self.limit
-            elif chill > 0.1 and least <= self.limit + FEASIBILITY:
-                state, mean = (state, mean) if mean <= self.limit + FEASIBILITY else (anchor, least)
+            if anchor.cost < limit:
+                state = state.mixed(anchor, (state.cost - limit) / (state.cost - anchor.cost))._replace(cost=limit)
+            elif chill > 0.1 and anchor.cost <= tolerated:
+                state = state if state.cost <= tolerated else anchor
                 break
-        if mean > self.limit + FEASIBILITY:
-            return False
-        if self.equality and mean < self.limit:
+        if state.cost > tolerated:
+            return
+        if self.equality and state.cost < limit:
             product = states.product(state)
-            state = state.mixed(product, (self.limit - mean) / (states.mean_cost(product) - mean))
-        allowance = 2 * abs(member.point[-1]) * max(0.0, mean - self.limit) + 64 * EPSILON * len(member.logs)
-        self.search.reduce_upper(states.information(state) + allowance, (state, member.point))
-        return True
-
-    def _certify_on_face(self, member: Member, state: Candidate) -> bool:
-        """A repair leaves the face, and the rate falls steeply off it: only one as small as rounding will do."""
-        error = self.marginal_error(member)
-        if error > ON_FACE:
-            return False
-        allowance = 64 * (error + EPSILON * len(member.vectors))
-        self.search.reduce_upper(self.states.information(state) + allowance, (state, None))
-        return True
-
-    def marginal_error(self, member: Member) -> float:
-        reference = self.states.reference
-        return float(np.abs(member.gradient[: len(reference)] - reference).max())
+            state = state.mixed(product, (limit - state.cost) / (product.cost - state.cost))
+        # From its low end the rate falls as a root of the cost, faster than the multiplier says.
+        excess = max(0.0, state.cost - limit) + 2 * self.loosened
+        allowance = 2 * abs(member.point[-1]) * excess + 64 * EPSILON * len(member.logs)
+        witness = state, None if self.at_end else member.point
+        self.search.reduce_upper(states.information(state) + allowance + self.rounding(member), witness)
 
     def with_marginal(self, point: np.ndarray) -> Member:
         """The member with the right reference marginal, at the ``S`` and ``tau`` of ``point``."""
-        free = np.arange(len(self.states.reference))
-        expand = partial(_expand_part, self.states, point, free)
-        return minimize_tilted(expand, self.states.reference, point[free]).expansion.member
+        return self._replace(at_end=True).m_step(point)
 
-    def m_step(self, point: np.ndarray, limit: float, error: float = 0.0) -> Member:
+    def m_step(self, point: np.ndarray, error: float = 0.0) -> Member:
         """The state nearest to the product with output ``exp(S)`` that has the right marginal and mean cost."""
-        free = np.r_[: len(self.states.reference), -1]
-        target = np.r_[self.states.reference, limit]
-        ceiling = 1 + 2 * entropy(self.states.spectrum) - self.states.eigenvalues(point[self.output_part]).min()
+        states, free, limit = self.states, self.free, self.limit
+        target, scales = (
+            np.append(states.reference, limit)[free],
+            np.append(states.reference_scales, max(abs(limit), states.cost_unit))[free],
+        )
+        ceiling = 1 + 2 * entropy(states.spectrum) - states.eigenvalues(point[self.output_part]).min()
 
         def accept(_: np.ndarray, here: Expansion) -> bool:
-            if self.dual(here.member, limit) > ceiling or here.member.point[-1] < -1e9:
-                return True  # the limit is out of reach, or at the end of its range
             slope = here.gradient - target
-            if np.abs(slope).max() <= FEASIBILITY / 2:
-                return True  # at the end of the range, tau would grow without end in pursuit of rounding errors
-            variance = np.abs(here.member.hessian().diagonal()[free]) + EPSILON
+            if (np.abs(slope) <= SETTLED * scales).all():
+                return True  # near the end of the range, the point would run far in pursuit of rounding errors
+            if self.at_end:
+                return False
+            if self.dual(here.member) > ceiling:
+                return True  # the limit is out of reach
+            variance = np.abs(here.member.hessian().diagonal()[free]) + EPSILON * scales**2 + 1e-300
             return bool((slope * slope / variance).sum() <= error and abs(slope[-1]) <= 0.02 * variance[-1])
 
-        expand = partial(_expand_part, self.states, point, free)
+        expand = partial(_expand_part, states, point, free)
         return minimize_tilted(expand, target, point[free], free < 0, accept).expansion.member
 
 

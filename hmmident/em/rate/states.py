@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmident.geometry.arrays import entropy, softmax
-from hmmident.geometry.hermitian import adjoint, exp_differences, from_real, from_spectrum, gibbs, to_real
+from hmmident.geometry.hermitian import Gibbs, adjoint, exp_differences, from_real, from_spectrum, gibbs, to_real
 
 BLOCK_ENTRIES = 2**16
 Function = Callable[[np.ndarray], np.ndarray]
@@ -39,12 +39,14 @@ class Candidate(NamedTuple):
 
     core: np.ndarray
     populations: np.ndarray | None
+    cost: float
 
     def mixed(self, other: "Candidate", share: float) -> "Candidate":
         core = (1 - share) * self.core + share * other.core
+        cost = (1 - share) * self.cost + share * other.cost
         if self.populations is None or other.populations is None:
-            return Candidate(core, None)
-        return Candidate(core, (1 - share) * self.populations + share * other.populations)
+            return Candidate(core, None, cost)
+        return Candidate(core, (1 - share) * self.populations + share * other.populations, cost)
 
 
 def _gram(features: Callable[[slice], np.ndarray], count: int, logs: np.ndarray) -> np.ndarray:
@@ -69,30 +71,12 @@ def _matrix_units(parts: np.ndarray, rows: slice) -> np.ndarray:
     return products.reshape(-1, *products.shape[2:])
 
 
-class Face(NamedTuple):
-    """A subspace of the joint space, and the map from states on it to their reference marginals."""
-
-    basis: np.ndarray
-    action: np.ndarray
-    inverse: np.ndarray
-    """The map in real coordinates, and its pseudo-inverse."""
-    idle: np.ndarray
-    """Orthonormal columns: the ``Y`` that vanish on the subspace."""
-
-    @staticmethod
-    def of(states: "Full", basis: np.ndarray) -> "Face":
-        action = _matrix_units(basis.reshape(*states.shape[:2], -1), slice(None)).reshape(len(states.reference), -1)
-        left, values, right = np.linalg.svd(action, full_matrices=action.shape[1] < len(action))
-        rank = int((values > 1e-4).sum())
-        return Face(basis, action, right[:rank].T / values[:rank] @ left[:, :rank].T, left[:, rank:])
-
-
 @dataclass(frozen=True, eq=False)
 class Full:
     spectrum: np.ndarray
     cost: np.ndarray
-    face: Face | None = None
-    """A subspace to which the states are confined."""
+    cost_unit = 1.0
+    """A mean cost below this has no better absolute accuracy than one of this size."""
 
     @cached_property
     def shape(self) -> tuple[int, int, int, int]:
@@ -102,6 +86,11 @@ class Full:
     @cached_property
     def reference(self) -> np.ndarray:
         return np.diag(self.spectrum).ravel()
+
+    @cached_property
+    def reference_scales(self) -> np.ndarray:
+        """The largest size that each coordinate of a marginal with this diagonal can have."""
+        return np.sqrt(np.outer(self.spectrum, self.spectrum)).ravel()
 
     @cached_property
     def output_identity(self) -> np.ndarray:
@@ -140,39 +129,36 @@ class Full:
         halves = (tangents.transpose(2, 0, 1) @ weights.swapaxes(0, 1)).swapaxes(0, 1)
         return 2 * (halves.reshape(len(state), -1) @ tangents.reshape(len(state), -1).T).real
 
-    def on_reference(self, coordinates: np.ndarray) -> np.ndarray:
-        """``Y (x) I``."""
-        return np.kron(self.matrix(coordinates), np.eye(self.shape[1]))
+    def _with_local_terms(self, matrix: np.ndarray, point: np.ndarray) -> np.ndarray:
+        """Add ``Y (x) I + I (x) S`` in place."""
+        split, parts = len(self.reference), matrix.reshape(self.shape)
+        np.einsum("abcb->bac", parts)[...] += self.matrix(point[:split])
+        np.einsum("abac->abc", parts)[...] += self.matrix(point[split:-1])
+        return parts.reshape(matrix.shape)
 
-    def turning(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The Hessian in ``Y`` of the squared norm of ``left' (Y (x) I) right``."""
-        inputs, outputs = self.shape[:2]
-        products = adjoint(left.reshape(inputs, 1, outputs, -1)) @ right.reshape(inputs, outputs, -1)
-        if np.iscomplexobj(self.cost):
-            products = (0.5 + 0.5j) * products + (0.5 - 0.5j) * products.swapaxes(0, 1)
-        else:
-            products = (products + products.swapaxes(0, 1)) / 2
-        flat = products.reshape(inputs**2, -1)
-        return 2 * (flat @ adjoint(flat)).real
+    def _gibbs(self, point: np.ndarray) -> Gibbs:
+        return gibbs(self._with_local_terms(point[-1] * self.cost, point))
+
+    def cost_between(self, vectors: np.ndarray) -> np.ndarray:
+        return adjoint(vectors) @ self.cost @ vectors
+
+    def _state_and_cost(self, factor: np.ndarray) -> tuple[np.ndarray, float]:
+        state = factor @ adjoint(factor)
+        return state, float(np.vdot(self.cost, state).real)
+
+    def cost_rounding(self, member: Member) -> float:
+        """The size of the numbers whose rounding is in the mean cost."""
+        return 1.0
 
     def member(self, point: np.ndarray) -> Member:
-        split = len(self.reference)
-        exponent = (point[-1] * self.cost).reshape(self.shape)
-        np.einsum("abcb->bac", exponent)[...] += self.matrix(point[:split])
-        np.einsum("abac->abc", exponent)[...] += self.matrix(point[split:-1])
-        exponent = exponent.reshape(self.cost.shape)
-        if self.face is None:
-            found = gibbs(exponent)
-        else:
-            found = gibbs(adjoint(self.face.basis) @ exponent @ self.face.basis)
-            found = found._replace(vectors=self.face.basis @ found.vectors)
-        state = found.state()
-        gradient = np.concatenate([*map(to_real, self._marginals(state)), [np.vdot(self.cost, state).real]])
+        found = self._gibbs(point)
+        state, mean = self._state_and_cost(found.vectors * np.sqrt(found.probabilities))
+        gradient = np.concatenate([*map(to_real, self._marginals(state)), [mean]])
 
         @cache
         def hessian() -> np.ndarray:
             parts = found.vectors.reshape(*self.shape[:2], -1)
-            cost = adjoint(found.vectors) @ self.cost @ found.vectors
+            cost = self.cost_between(found.vectors)
             cost = (cost.real + cost.imag)[None]
 
             def features(rows: slice) -> np.ndarray:
@@ -183,11 +169,7 @@ class Full:
                 np.einsum("nkk->nk", block[..., rows])[...] -= gradient[:, None]
                 return block
 
-            gram = _gram(features, len(point), found.logs)
-            if self.face is not None:  # holds still the coordinates that have no effect
-                gram[:split, :split] += self.face.idle @ self.face.idle.T
-                gram[-1, -1] = 1
-            return gram
+            return _gram(features, len(point), found.logs)
 
         return Member(point, found.log_trace, gradient, found.logs, found.vectors, None, hessian)
 
@@ -199,14 +181,12 @@ class Full:
         roots = np.sqrt(self.spectrum)[:, None]
         factor = (member.vectors * np.exp(member.logs / 2)).reshape(len(roots), -1) / roots
         left, _, right = np.linalg.svd(factor, full_matrices=False)
-        factor = (roots * left @ right).reshape(member.vectors.shape)
-        return Candidate(factor @ adjoint(factor), None)
+        state, mean = self._state_and_cost((roots * left @ right).reshape(member.vectors.shape))
+        return Candidate(state, None, mean)
 
     def product(self, state: Candidate) -> Candidate:
-        return Candidate(np.kron(np.diag(self.spectrum), self._marginals(state.core)[1]), None)
-
-    def mean_cost(self, state: Candidate) -> float:
-        return float(np.vdot(self.cost, state.core).real)
+        core = np.kron(np.diag(self.spectrum), self._marginals(state.core)[1])
+        return Candidate(core, None, float(np.vdot(self.cost, core).real))
 
     def information(self, state: Candidate) -> float:
         output, joint = (entropy(np.linalg.eigvalsh(m)) for m in (self._marginals(state.core)[1], state.core))
@@ -214,14 +194,48 @@ class Full:
 
 
 @dataclass(frozen=True, eq=False)
+class Framed(Full):
+    """A cost given by its eigenvectors and non-negative ``levels``, so that the low ones keep their digits."""
+
+    basis: np.ndarray
+    levels: np.ndarray
+    anchor: np.ndarray | None
+    """The state at which the frame was matched to the user's distortion; None if the frame defines the problem."""
+    cost_unit = 0.0
+
+    @staticmethod
+    def of(spectrum: np.ndarray, basis: np.ndarray, levels: np.ndarray, anchor: np.ndarray | None = None) -> "Framed":
+        return Framed(spectrum, from_spectrum(levels, basis), basis, levels, anchor)
+
+    def _gibbs(self, point: np.ndarray) -> Gibbs:
+        local = adjoint(self.basis) @ self._with_local_terms(np.zeros_like(self.cost), point) @ self.basis
+        found = gibbs(local + np.diag(point[-1] * self.levels))
+        return found._replace(vectors=self.basis @ found.vectors)
+
+    def cost_between(self, vectors: np.ndarray) -> np.ndarray:
+        return from_spectrum(self.levels, adjoint(vectors) @ self.basis)
+
+    def _state_and_cost(self, factor: np.ndarray) -> tuple[np.ndarray, float]:
+        return factor @ adjoint(factor), float(self.levels @ (np.abs(adjoint(self.basis) @ factor) ** 2).sum(1))
+
+    def cost_rounding(self, member: Member) -> float:
+        if self.anchor is None:
+            return member.gradient[-1]
+        return member.gradient[-1] + np.linalg.norm(from_spectrum(np.exp(member.logs), member.vectors) - self.anchor)
+
+
+@dataclass(frozen=True, eq=False)
 class Fidelity:
     spectrum: np.ndarray
     sign: float
     """The cost is ``-sign`` times the projector."""
+    cost_unit = Full.cost_unit
 
     @property
     def reference(self) -> np.ndarray:
         return self.spectrum
+
+    reference_scales = reference
 
     @property
     def output_identity(self) -> np.ndarray:
@@ -250,6 +264,12 @@ class Fidelity:
 
     def log_curvature(self, state: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return np.diag(weight)
+
+    def cost_between(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors.T @ self.cost @ vectors
+
+    def cost_rounding(self, member: Member) -> float:
+        return 1.0
 
     def member(self, point: np.ndarray) -> Member:
         size = len(self.spectrum)
@@ -280,7 +300,10 @@ class Fidelity:
         populations = member.populations + 1e-200 * (1 - np.eye(len(factor)))
         ratios = (self.spectrum / ((factor**2).sum(1) + populations.sum(1)))[:, None]
         factor *= np.sqrt(ratios)
-        return Candidate(factor @ factor.T, ratios * populations)
+        return self.candidate(factor @ factor.T, ratios * populations)
+
+    def candidate(self, core: np.ndarray, populations: np.ndarray) -> Candidate:
+        return Candidate(core, populations, float(np.vdot(self.cost, core)))
 
     def _output(self, state: Candidate) -> np.ndarray:
         assert state.populations is not None
@@ -289,10 +312,7 @@ class Fidelity:
     def product(self, state: Candidate) -> Candidate:
         joint = np.outer(self.spectrum, self._output(state))
         core = np.diag(joint.diagonal())
-        return Candidate(core, joint - core)
-
-    def mean_cost(self, state: Candidate) -> float:
-        return float(np.vdot(self.cost, state.core))
+        return self.candidate(core, joint - core)
 
     def information(self, state: Candidate) -> float:
         assert state.populations is not None
