@@ -86,3 +86,9 @@ def test_normal_laws_must_agree_in_both_parameters():
 def test_without_time_nothing_is_claimed():
     found = conditions(CHANNEL, SWAPPED, 0)
     assert not (found.complete or found.all_cases or found.cases) and "Time ran out" in str(found)
+
+
+@pytest.mark.parametrize("value", ["1/3", "0.8714908518769534", "0.00123"])
+def test_a_condition_that_fixes_a_parameter_shows_its_value(value):
+    known = hi.HMM([[1]], [[value, f"1-{value}"]], exact=True)
+    assert f"p = {value}\n" in str(hi.compare(hi.HMM([[1]], [["p", "*"]]), known))

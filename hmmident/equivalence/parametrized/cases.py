@@ -1,6 +1,8 @@
 """How symbolic results hold and show polynomial conditions."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
 from itertools import islice
 from typing import Any
 
@@ -82,9 +84,21 @@ def cases_of(field: RationalFunctions, ideals: Iterable[Ideal]) -> tuple[Case, .
 def case_lines(cases: Sequence[Case]) -> Iterator[Formula | str]:
     for number, case in enumerate(cases[:_MOST_CASES]):
         for k, polynomial in enumerate(case):
-            yield formula(polynomial, f"{'   and ' if k else 'or ' if number else ''}0 = ")
+            yield _solved(polynomial, "   and " if k else "or " if number else "")
     if len(cases) > _MOST_CASES:
         yield f"  or one of {len(cases) - _MOST_CASES:,} more cases holds."
+
+
+def _solved(polynomial: Any, lead: str) -> Formula | str:
+    """An equation, solved if it fixes one parameter. A long fraction that ends as a decimal is shown as that."""
+    constant, term = polynomial.as_coeff_Add()
+    factor, name = term.as_coeff_Mul()
+    if not name.is_Symbol:
+        return formula(polynomial, f"{lead}0 = ")
+    value = -constant / factor
+    if value.q > 1000 and (decimal := Decimal(value.p) / value.q) == Fraction(value.p, value.q):
+        value = value.evalf(len(decimal.as_tuple().digits))
+    return Formula(value, f"{lead}{name} = ")
 
 
 def formula(expression: Any, label: str = "") -> Formula | str:

@@ -96,7 +96,7 @@ def equality_conditions(
     >>> equality_conditions([(coins[0].system(field), coins[1].system(field))])
     The models are the same process exactly when
       0 = p - q
-      or 0 = p
+      or p = 0
     """
     return _conditions(systems[0][0].field, lambda field: [Difference(field, *pair) for pair in systems], time_limit)
 
