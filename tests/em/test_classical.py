@@ -169,6 +169,14 @@ def test_limits_that_repeat_each_other_to_rounding(limit, equality):
     assert found.rate == pytest.approx(binary_entropy(0.3) - binary_entropy(limit), abs=1e-9)
 
 
+@pytest.mark.parametrize("seed", [432, 639, 857, 1133, 1938])
+def test_several_limits_just_inside_an_edge(seed):
+    joint, costs, limits, _ = random_problem(seed)
+    corner = costs[:, np.arange(joint.shape[1]), costs.sum(0).argmin(1)] @ joint.sum(0)
+    near = assert_certified(joint, costs, corner + 1e-12 * (limits - corner), equality=True)
+    assert near.rate == pytest.approx(assert_certified(joint, costs, corner, equality=True).rate, abs=2e-9)
+
+
 @pytest.mark.parametrize("direct_size", [512, 100])
 def test_large_alphabets_by_every_linear_solver(direct_size, monkeypatch):
     for module in interior, newton_system:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hmmident.em.loop import check_stopping
-from hmmident.em.rate import interior, printed
+from hmmident.em.rate import edge, interior, printed
 from hmmident.em.rate.problem import Problem, checked_measures, nearest_feasible, out_of_reach, standard_form
 from hmmident.em.rate.results import RateDistortion, Search
 from hmmident.errors import InfeasibleError, ModelError, quoted
@@ -94,6 +94,8 @@ def solve(
             search.reduce_upper(0.0, None)
         elif method == "fast":
             interior.solve(problem, search, cap, _start(problem, nearby))
+            if len(limits) > 1 and search.stalled() and not search.converged and not search.interrupted:
+                edge.tighten(problem, limits, search, cap - len(search.rates))
         else:
             printed.solve(problem, search, cap, method)
     except InfeasibleError as error:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hmmident.em.rate.tilting import Tilt, row_blocks
 from hmmident.errors import ModelError
+from hmmident.geometry.arrays import EPSILON
 from hmmident.geometry.convex import conjugate_gradients
 
 DIRECT_SIZE = 512
@@ -25,6 +26,7 @@ def newton_solver(found: Tilt, diagonal: np.ndarray) -> Callable[[np.ndarray], t
     coupling, solve = _coupling(found, active), _solver(found, diagonal)
     weighted = (problem.side[:, None, None] * coupling).reshape(diagonal.size, -1).T
     covariance, residual = found.covariance[active][:, active], (found.means - problem.limits)[active]
+    residual[np.abs(residual) <= 4 * EPSILON * (problem.limits + problem.uncertainty)[active]] = 0  # only rounding
 
     def changes(loads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = loads.shape[-1]

@@ -150,7 +150,7 @@ def _typical_step(cost: np.ndarray, room: float) -> float:
     return float(np.median(steps[steps / 1e6 <= room + steps.min()])) if steps.min() < np.inf else 0.0
 
 
-def _row_minima(cost: np.ndarray, banned: np.ndarray) -> np.ndarray:
+def row_minima(cost: np.ndarray, banned: np.ndarray) -> np.ndarray:
     return cost.min(-1, where=~banned, initial=np.inf) if banned.any() else cost.min(-1)
 
 
@@ -158,7 +158,7 @@ def _orient(weights: np.ndarray, costs: np.ndarray, banned: np.ndarray, limits: 
     """Negate, in place, each measure whose limit is nearer to its largest value than to its least."""
     signs = np.ones(len(limits))
     for i, cost in enumerate(costs):
-        if limits[i] > np.vdot(weights, _row_minima(cost, banned) / 2 - _row_minima(-cost, banned) / 2):
+        if limits[i] > np.vdot(weights, row_minima(cost, banned) / 2 - row_minima(-cost, banned) / 2):
             signs[i] = -1
             cost *= -1
     return signs
@@ -173,7 +173,7 @@ def _shift(
     changed = True
     while changed:
         for i, cost in enumerate(costs):
-            minima = _row_minima(cost, banned)
+            minima = row_minima(cost, banned)
             offset = minima.flat[weights.argmax()]  # a common offset must not cost the limit its digits
             room[i] = room[i] - offset - np.vdot(weights, minima - offset)
             uncertainty[i] += np.vdot(weights, np.abs(minima - offset))
