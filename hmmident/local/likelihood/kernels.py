@@ -11,10 +11,31 @@ import math
 import numpy as np
 from numba import njit, uint64
 
+from hmmident.local.likelihood import lanes
+
 LARGEST = 1e180
 """A derivative this large may belong to a state or a density that has underflowed, and that matters after all."""
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+
+
+@njit(inline="always")
+def _known(size: int, hint: tuple) -> int:
+    """The number of states, as a constant where the ``hint`` gives it."""
+    return uint64(len(hint)) if len(hint) > 1 else size
+
+
+@njit(inline="always")
+def _returned(
+    values: np.ndarray, gradient: np.ndarray, row: int, share: float, later: np.ndarray, at: int, size: int, hint: tuple
+) -> float:
+    """The way back through ``share`` times the matrix's ``row``, from the derivative at ``later[at:]``."""
+    onward = 0.0
+    for j in range(lanes.pieces(size, hint)):
+        slopes = lanes.load(later, at + j, hint)
+        onward += lanes.total(lanes.times(lanes.load(values, row + j, hint), slopes))
+        lanes.store(gradient, row + j, lanes.added(lanes.load(gradient, row + j, hint), share, slopes))
+    return onward
 
 
 @_compiled
@@ -22,19 +43,20 @@ def _forward(
     values: np.ndarray, letters: np.ndarray, codes: np.ndarray, size: int, rows: np.ndarray, hint: tuple
 ) -> float:
     """Filter ``codes`` from the first row of ``rows``. A row holds a law, then the factor that rescaled the next."""
-    size = uint64(len(hint)) if len(hint) > 1 else size
+    size = _known(size, hint)
     width, total, last = size + uint64(1), 0.0, uint64(len(codes) - 1)
     for time in range(uint64(len(codes))):
         code, here = codes[time], time * width
         weights, stride, matrix, there = letters[code, 0], letters[code, 1], letters[code, 2], here + width
         mass = 0.0
-        if size < 8:  # too short for vector instructions: sum in a register
-            for j in range(size):
-                flow = 0.0
+        if lanes.pieces(size, hint) < 8:  # sum in registers
+            for j in range(lanes.pieces(size, hint)):
+                flow = lanes.zeros(hint)
                 for i in range(size):
-                    flow += rows[here + i] * values[weights + i * stride] * values[matrix + i * size + j]
-                rows[there + j] = flow
-                mass += flow
+                    share = rows[here + i] * values[weights + i * stride]
+                    flow = lanes.added(flow, share, lanes.load(values, matrix + i * size + j, hint))
+                lanes.store(rows, there + j, flow)
+                mass += lanes.total(flow)
         else:
             for j in range(size):
                 rows[there + j] = 0.0
@@ -70,23 +92,21 @@ def _backward(
 
     Returns whether it stayed below ``LARGEST``.
     """
-    size = uint64(len(hint)) if len(hint) > 1 else size
+    size = _known(size, hint)
     width = size + uint64(1)
     for time in range(len(codes) - 1, -1, -1):
         code, here = codes[uint64(time)], uint64(time) * width
         weights, stride, matrix = letters[code, 0], letters[code, 1], letters[code, 2]
         whole = 0.0
-        for j in range(size):
-            future[size + j] = scaled = future[j] * rows[here + size]
-            whole += scaled
+        for j in range(lanes.pieces(size, hint)):
+            scaled = lanes.added(lanes.zeros(hint), rows[here + size], lanes.load(future, j, hint))
+            lanes.store(future, size + j, scaled)
+            whole += lanes.total(scaled)
         if whole > LARGEST:
             return False
         for i in range(size):
-            weight, row, onward = values[weights + i * stride], matrix + i * size, 0.0
-            share = rows[here + i] * weight
-            for j in range(size):
-                onward += values[row + j] * future[size + j]
-                gradient[row + j] += share * future[size + j]
+            weight = values[weights + i * stride]
+            onward = _returned(values, gradient, matrix + i * size, rows[here + i] * weight, future, size, size, hint)
             if stride:
                 gradient[weights + i * stride] += rows[here + i] * onward
             future[i] = weight * onward
@@ -140,18 +160,19 @@ def forward_backward(
 
 
 @_compiled
-def multiply_words(values: np.ndarray, letters: np.ndarray, words: np.ndarray, scales: np.ndarray) -> None:
+def multiply_words(values: np.ndarray, letters: np.ndarray, words: np.ndarray, scales: np.ndarray, hint: tuple) -> None:
     """Fill in the matrix of each word (own letter, left letter, right letter, states), divided by its sum."""
     for k in range(len(words)):
-        own, left, right, size = letters[words[k, 0], 2], words[k, 1], words[k, 2], words[k, 3]
+        own, left, right, size = letters[words[k, 0], 2], words[k, 1], words[k, 2], _known(words[k, 3], hint)
         for i in range(size):
             weight = values[letters[left, 0] + i * letters[left, 1]]
             for middle in range(size):
                 share = weight * values[letters[left, 2] + i * size + middle]
                 share *= values[letters[right, 0] + middle * letters[right, 1]]
                 row, target = letters[right, 2] + middle * size, own + i * size
-                for j in range(size):
-                    values[target + j] += share * values[row + j]
+                for j in range(lanes.pieces(size, hint)):
+                    so_far = lanes.load(values, target + j, hint)
+                    lanes.store(values, target + j, lanes.added(so_far, share, lanes.load(values, row + j, hint)))
         scale = 1e-300
         for place in range(own, own + size * size):
             scale += values[place]
@@ -162,11 +183,11 @@ def multiply_words(values: np.ndarray, letters: np.ndarray, words: np.ndarray, s
 
 @_compiled
 def differentiate_words(
-    values: np.ndarray, letters: np.ndarray, words: np.ndarray, scales: np.ndarray, gradient: np.ndarray
+    values: np.ndarray, letters: np.ndarray, words: np.ndarray, scales: np.ndarray, gradient: np.ndarray, hint: tuple
 ) -> None:
     """Pass the derivative in each word's matrix on to its two letters. The scales count as constants."""
     for k in range(len(words) - 1, -1, -1):
-        own, left, right, size = letters[words[k, 0], 2], words[k, 1], words[k, 2], words[k, 3]
+        own, left, right, size = letters[words[k, 0], 2], words[k, 1], words[k, 2], _known(words[k, 3], hint)
         inverse = 1.0 / scales[k]
         for place in range(own, own + size * size):
             gradient[place] *= inverse
@@ -175,10 +196,8 @@ def differentiate_words(
             for middle in range(size):
                 move, second = letters[left, 2] + i * size + middle, letters[right, 0] + middle * letters[right, 1]
                 row, source = letters[right, 2] + middle * size, own + i * size
-                share, onward = values[first] * values[move] * values[second], 0.0
-                for j in range(size):
-                    onward += gradient[source + j] * values[row + j]
-                    gradient[row + j] += share * gradient[source + j]
+                share = values[first] * values[move] * values[second]
+                onward = _returned(values, gradient, row, share, gradient, source, size, hint)
                 gradient[first] += onward * values[move] * values[second]
                 gradient[move] += onward * values[first] * values[second]
                 gradient[second] += onward * values[first] * values[move]

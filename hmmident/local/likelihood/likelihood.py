@@ -71,7 +71,7 @@ class Likelihood:
         self._states, longest = int(self._sequences[:, 3].max()), int(np.diff(self._sequences[:, :2]).max())
         self._segment = min(longest, max(SEGMENT_FLOATS // (self._states + 1), math.isqrt(longest)))
         # Loops of a known size are faster, but take a second to compile, once for each size.
-        known = len(self._codes) > 10_000 and self._sequences[:, 3].min() == self._states <= 16
+        known = len(self._codes) * self._states > 30_000 and self._sequences[:, 3].min() == self._states <= 16
         self._hint = (0,) * (self._states if known else 1)
         self._pieces = -(-longest // self._segment)
 
@@ -103,11 +103,11 @@ class Likelihood:
         size, letters, scales = self._states, self._letters, np.empty(len(self._words))
         work = np.empty((self._segment + 1) * (size + 1)), np.empty((self._pieces + 1, size)), np.empty(2 * size)
         if len(scales):
-            kernels.multiply_words(values, letters, self._words, scales)
+            kernels.multiply_words(values, letters, self._words, scales, self._hint)
         data = self._codes, self._sequences, self._weights
         value = kernels.forward_backward(values, letters, *data, self._segment, *work, gradient, self._hint)
         if len(scales):
-            kernels.differentiate_words(values, letters, self._words, scales, gradient)
+            kernels.differentiate_words(values, letters, self._words, scales, gradient, self._hint)
             value += self._uses @ np.log(scales)
         return float(value)
 
