@@ -54,9 +54,32 @@ def test_simulation_agrees_with_exact_sums_within_its_stated_error(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "model",
+    [
+        hi.HMM([["1-p", "p"], ["r", "1-r"]], [[0.999, 0.001], [0.01, 0.99]], values={"p": 1e-8, "r": 0.2}),
+        hi.IndexedHMM([[["0.9-p", "p"], [0, "r"]], [[0.1, 0], [0, "1-r"]]], [1, 0], values={"p": 1e-7, "r": 0.1}),
+    ],
+)
+def test_simulation_sees_rare_events(model, monkeypatch):
+    exact = hi.information(model, length=14)
+    monkeypatch.setattr(sums, "enumerated", lambda *_: None)
+    drawn = hi.information(model, length=14, tolerance=0.02, rng=0)
+    assert exact.simulation_error == 0 < drawn.simulation_error <= 0.02
+    assert drawn.standard_errors == pytest.approx(exact.standard_errors, rel=0.07)
+
+
+def test_states_that_last_are_as_good_as_seen():
+    model = hi.HMM([["1-p", "p"], ["r", "1-r"]], [[0.9, 0.1], [0.2, 0.8]], values={"p": 1e-9, "r": 3e-9})
+    found = hi.information(model, tolerance=0.03, rng=0)
+    assert found.standard_errors == pytest.approx({"p": math.sqrt(1e-9 / 0.75), "r": math.sqrt(3e-9 / 0.25)}, rel=0.1)
+
+
+@pytest.mark.parametrize(
     ("law", "errors"),
     [
         (normal(1e6, 1e-3), [1e-3, 1e-3 / math.sqrt(2)]),
+        ({"family": "poisson", "rate": 1e-8}, [1e-4]),
+        ({"family": "binomial", "n": 4, "p": 1 - 1e-8}, [0.5e-4]),
         (plane([0, 0], 0.5), np.sqrt([1, 2, 2, 2.25, 8])),
         (channels(0.5, 4), [math.sqrt(0.25 / 3), 2, *np.sqrt([3 / 16, 3 / 16, 1 / 4]), 4]),
     ],

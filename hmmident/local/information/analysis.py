@@ -8,9 +8,10 @@ import numpy as np
 
 from hmmident.errors import ModelError, quoted
 from hmmident.local.information import sums
+from hmmident.local.information.guides import plan
 from hmmident.local.information.result import Information, Inverse, positive
 from hmmident.local.likelihood.chart import Chart
-from hmmident.local.likelihood.filters import LONGEST_BURN_IN, Filters, schedule
+from hmmident.local.likelihood.filters import LONGEST_BURN_IN, Filters
 from hmmident.local.likelihood.unknowns import FamilyChart, chart_of, shortened
 from hmmident.models import Cohorts, Model
 from hmmident.models.chain import MAX_LENGTH
@@ -97,7 +98,7 @@ def information(
         method="simulation" if found.simulated else "exact sums",
         simulated=found.simulated,
         simulation_error=found.error,
-        notes=(*limits.notes, *_notes(chart, filters, lengths, found, spacing)),
+        notes=(*limits.notes, *_notes(filters, found, spacing)),
         _chart=chart,
         _point=point,
         _axes=axes,
@@ -209,6 +210,7 @@ class _Sum(NamedTuple):
     inverse: Inverse
     simulated: int = 0
     error: float = 0.0
+    memory: float = 0.0
 
 
 def _summed(
@@ -226,23 +228,23 @@ def _summed(
     exact, jobs = np.zeros((size, size)), []
     for each, start, length in zip(filters, starts, lengths, strict=True) if size else ():
         if (root := sums.enumerated(each, start, length)) is None:
-            jobs.append((each, start, schedule(each, length)))
+            jobs.append(plan(each, start, length, rng))
         else:
             exact = sums.joined(exact, root)
     if not jobs:
         return _Sum(Inverse.of(exact, rank))
-    drawn = sum(sums.batch_size(each) * len(weights) for each, _, weights in jobs)
-    work = sum(sums.batch_size(each) * len(weights) * (each.size * each.duals + 30) for each, _, weights in jobs)
+    draws = np.array([sums.batch_size(job.filters) * len(job.weights) for job in jobs])
+    drawn, work = int(draws.sum()), draws @ [job.filters.size * job.filters.duals + 30 for job in jobs]
     # Too short a simulation of a slow chain sees no moves, and cannot tell that it has missed them.
-    stay = max((each.size * each.relaxation() for each, _, weights in jobs if not weights[0]), default=1e-9)
+    stay = max(job.filters.size * job.memory for job in jobs) + 1e-9
     groups, batches = np.zeros((sums.GROUPS, size, size)), 0
     while True:
-        groups, batches = sums.joined(groups, *(sums.simulated(*job, rng) for job in jobs)), batches + 1
+        groups, batches = sums.joined(groups, *(sums.simulated(job, rng) for job in jobs)), batches + 1
         inverse = Inverse.of(sums.joined(exact, groups.reshape(-1, size) / math.sqrt(batches * sums.GROUPS)), rank)
         error, moves = _relative_error(groups / math.sqrt(batches), inverse, gradients), batches * drawn / stay
         error = error if moves > 300 else max(error, 0.5 / math.sqrt(moves))
         if error <= tolerance or batches * work > _WORK / tolerance:
-            return _Sum(inverse, batches * drawn, min(error, 1.0))
+            return _Sum(inverse, batches * drawn, min(error, 1.0), max(job.memory for job in jobs))
         show(f"{batches * drawn:,} observations simulated, error {error:.1%}")
 
 
@@ -254,11 +256,11 @@ def _relative_error(groups: np.ndarray, inverse: Inverse, gradients: np.ndarray)
     return float((shares.std(axis=0, ddof=1) / (variances + 1e-300)).max(initial=0) / math.sqrt(len(groups)) / 2)
 
 
-def _notes(chart: Chart, filters: list[Filters], lengths: list[int | None], found: _Sum, spacing: float) -> list[str]:
+def _notes(filters: list[Filters], found: _Sum, spacing: float) -> list[str]:
     notes = []
     if any(each.chain.continuous_time for each in filters):
         notes.append(f"Observations are {spacing:g} apart in time.")
-    if found.simulated and not lengths[0] and max(each.relaxation() for each in filters) > LONGEST_BURN_IN / 3:
+    if found.memory > LONGEST_BURN_IN / 3:
         notes.append("The chain moves so slowly that the simulation may not have settled: take the figures as rough.")
     if found.inverse.unresolved:
         notes.append("Some directions are too weak for floating point: their sample sizes are lower bounds.")

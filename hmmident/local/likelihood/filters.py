@@ -6,6 +6,7 @@ have the axes (state, dual, filter), which keeps the long axis last.
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,12 @@ class Filters:
             (matrix,), derivative = transitions(moves[:, 0].T, np.array([spacing]))
             moves = np.stack([matrix.T, *(derivative(moves[None, :, k]) for k in range(1, self.duals))], axis=1)
         return Operators(step.emission and self._dual(step.emission), None if moves is None else moves[None], step.laws)
+
+    def with_steps(self, steps: list[Operators], entries: np.ndarray) -> "Filters":
+        """Filters without derivatives, which move by other ``steps``, with the laws' parameters in ``entries``."""
+        other = copy(self)
+        other.steps, other.entries, other.duals = steps, entries, 1
+        return other
 
     def step(self, time: int) -> Operators:
         return self.steps[time if self.chain.time_varying else 0]
@@ -175,10 +182,10 @@ def merged(laws: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return laws[:, :, first], np.bincount(which, weights)
 
 
-def schedule(filters: Filters, length: int | None) -> np.ndarray:
+def schedule(filters: Filters, length: int | None, burn_in: int | None = None) -> np.ndarray:
     """The weight of each step of a simulated sequence."""
     if length is None:
-        burn_in = filters.burn_in()
+        burn_in = burn_in or filters.burn_in()
         kept = max(2 * burn_in, 64)
         return np.concatenate([np.zeros(burn_in), np.full(kept, 1 / kept)])
     weights = np.ones(length if filters.chain.time_varying else min(length, _HORIZON))
