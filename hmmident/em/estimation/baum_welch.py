@@ -70,12 +70,12 @@ class BaumWelch:
         return shares / np.bincount(self.rows, shares)[self.rows]
 
     def _scales(self, point: np.ndarray) -> np.ndarray:
-        """Units in which the other parameters weigh about as much as the square roots."""
+        """Powers of 2, as units in which the other parameters weigh about as much as the square roots."""
         if not len(self.tied) or (found := self.problem.evaluate(point)) is None:
             return np.ones(len(self.tied))
         jacobian = (self._fixed or self._derivatives(point))[0]
         metric = self.problem.metric(found, self.problem.curvature(found, True), jacobian, self.tied_places).diagonal()
-        return 2 * np.sqrt(self.problem.observations / np.where(metric > 1e-200, metric, 1))
+        return 2 ** np.round(1 + np.log2(self.problem.observations / np.where(metric > 1e-200, metric, 1)) / 2)
 
     def _derivatives(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         normals = self.problem.domain.normals(point, self.tied)[self._limits]

@@ -15,7 +15,7 @@ from hmmident.errors import ModelError
 from hmmident.local.batch import checked_executor
 from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.data import Sample, read_samples
-from hmmident.local.likelihood.unknowns import Verdict, chart_of, generic_verdict
+from hmmident.local.likelihood.unknowns import FamilyChart, Verdict, chart_of, generic_verdict
 from hmmident.models.laws import whole_number
 from hmmident.progress import progress
 
@@ -62,10 +62,12 @@ def fit(
             "may be in laws, rates, ties or expressions."
         )
     samples = read_samples(chart.model, sequences, weights, cohorts, times)
-    problem = Problem(chart, samples)
+    problem = Problem((isinstance(chart, FamilyChart) and chart.plain) or chart, samples)
     with progress("Fitting") as show, np.errstate(all="ignore"):
         search = Search(Starts(BaumWelch(problem), samples, generator), executor, show)
         best, interrupted = _searched(search, starts, iterations)
+        if problem.chart is not chart:
+            problem, best = Problem(chart, samples), best._replace(point=_theta(chart, search, best.point))
         verdict, curvature = Verdict(len(chart.names), (), None), None
         try:
             show("the generic rank")
@@ -74,7 +76,7 @@ def fit(
                 curvature = _curvature(problem, best, len(chart.names) - verdict.rank, show)
         except KeyboardInterrupt:
             interrupted = True
-    return _result(search, samples, best, verdict, curvature, interrupted)
+    return _result(search, problem, samples, best, verdict, curvature, interrupted)
 
 
 def _searched(search: Search, starts: int | None, iterations: int) -> tuple[Candidate, bool]:
@@ -93,6 +95,11 @@ def _searched(search: Search, starts: int | None, iterations: int) -> tuple[Cand
     return best, interrupted
 
 
+def _theta(chart: Any, search: Search, point: np.ndarray) -> np.ndarray:
+    """The family's parameters for a point of its plain chart. No member lies quite on the boundary."""
+    return chart.family.theta(chart.plain.model_at(point + 1e-11 * (search.starts.anchor - point)))
+
+
 def _curvature(problem: Problem, best: Candidate, deficiency: int, show: Callable[[str], None]) -> Curvature | None:
     found = problem.evaluate(best.point)
     if found is None or not best.converged or best.collapsed:
@@ -106,10 +113,16 @@ def _curvature(problem: Problem, best: Candidate, deficiency: int, show: Callabl
 
 
 def _result(
-    search: Search, samples: list[Sample], best: Candidate, verdict: Verdict, curvature: Curvature | None, stopped: bool
+    search: Search,
+    problem: Problem,
+    samples: list[Sample],
+    best: Candidate,
+    verdict: Verdict,
+    curvature: Curvature | None,
+    stopped: bool,
 ) -> Fit:
-    chart, observations = search.problem.chart, search.problem.observations
-    point, model = _valid_model(chart, best.point, search.starts.anchor)
+    chart, observations = problem.chart, problem.observations
+    point, model = _valid_model(chart, best.point, search.starts.anchor if problem is search.problem else best.point)
     names, values = chart.reported(point)
     errors, flat, held = np.full(len(names), np.nan), *np.zeros((2, len(names)), dtype=bool)
     if curvature is not None:

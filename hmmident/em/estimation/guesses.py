@@ -1,4 +1,4 @@
-"""Plausible entries to start from: states as clusters of the data, and variations on a fit already found."""
+"""Plausible entries to start from: states as clusters of the data."""
 
 from typing import Any
 
@@ -6,8 +6,7 @@ import numpy as np
 
 from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.data import Sample
-from hmmident.models.blocks import as_rows
-from hmmident.models.chain import Chain, Step
+from hmmident.models.chain import Step
 from hmmident.models.densities import channels
 from hmmident.models.laws import Law
 
@@ -234,61 +233,3 @@ def _by_moments(law: Law, own: np.ndarray, everything: np.ndarray, rng: np.rando
         mean = (np.abs(mean) + 0.03 * (np.abs(everything).mean() or 1)) * np.exp(0.05 * rng.standard_normal())
         return (mean if law.family == "poisson" else 1 / mean,)
     return (0.8 * np.clip(mean / law.trials, 0, 1) + 0.2 * rng.uniform(0.1, 0.9),)
-
-
-def shaken(chart: Chart, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The entries of a fit with noise in all rows: small data have maxima that differ only in which entries are 0."""
-    entries, strength = best.copy(), rng.uniform(0.2, 0.7)
-    _blend(chart, entries, rng.gamma(0.3, size=chart.size) + 1e-4, strength)
-    start = chart.model.cohorts[0].initial_block
-    if start and best[own := chart.places(start)].max() > 0.99:
-        # One sequence has a maximum for each state that it may have begun in.
-        entries[own] = rng.gamma(0.1, size=len(own)) + 1e-8
-    return entries
-
-
-def reassigned(chart: Chart, best: np.ndarray, fresh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The entries of a fit, with one state given a new job from the guess ``fresh``.
-
-    A local maximum typically spends two states on one regime and one state on two. So the state that goes is often
-    one of the two most alike, and it becomes the fresh state that is least like any other.
-    """
-    entries, chain = best.copy(), chart.model.cohorts[0]
-    emitting = _emitting(chart, chain)
-    gone = new = int(rng.integers(chain.size))
-    if len({len(own) for own in emitting}) == 1 and len(emitting[0]):
-        known, offered = best[np.array(emitting)], fresh[np.array(emitting)]
-        if chain.steps[0].emission:
-            known, offered = (np.sqrt(part / part.sum(axis=1, keepdims=True)) for part in (known, offered))
-        scales = known.std(axis=0) + offered.std(axis=0) + 1e-300 if chain.has_laws else 1
-        apart, novelty = (
-            np.array([np.linalg.norm((row - known) / scales, axis=1) for row in part]) for part in (known, offered)
-        )
-        np.fill_diagonal(apart, np.inf)
-        if rng.random() < 0.6:
-            gone = int((apart.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmin())
-        new = int((novelty.min(axis=1) * rng.uniform(1, 1.5, chain.size)).argmax())
-    entries[emitting[gone]] = fresh[emitting[new]]
-    for block in filter(None, (step.transition or step.joint for step in chain.steps)):
-        row = as_rows(chart.places(block))[gone]
-        entries[row] = fresh[row]
-    _blend(chart, entries, fresh, 0.02)
-    return entries
-
-
-def _blend(chart: Chart, entries: np.ndarray, others: np.ndarray, share: float) -> None:
-    """Add to each row of probabilities or rates this share of its sum, in the proportions of ``others``."""
-    own = np.isin(chart.kinds, ("probabilities", "rates"))
-    rows = chart.row_of[own]
-    entries[own] += share * others[own] * (np.bincount(rows, entries[own]) / np.bincount(rows, others[own]))[rows]
-
-
-def _emitting(chart: Chart, chain: Chain) -> list[np.ndarray]:
-    """For each state, the places of all that it emits by."""
-
-    def places(state: int) -> np.ndarray:
-        parts = [chart.places(step.emission)[state] for step in chain.steps if step.emission]
-        parts += [chart.places(block).ravel() for step in chain.steps if step.laws for block in step.laws[state].blocks]
-        return np.concatenate([np.zeros(0, dtype=int), *parts])
-
-    return [places(state) for state in range(chain.size)]

@@ -15,6 +15,7 @@ import numpy as np
 from hmmident.em.estimation.baum_welch import BaumWelch
 from hmmident.em.estimation.polish import ascent
 from hmmident.em.estimation.starts import Starts
+from hmmident.em.estimation.variations import Variations
 from hmmident.local.batch import each
 
 MAX_POLISHED = 2500
@@ -27,6 +28,7 @@ _EFFORT = 3e9
 
 _FIRST_LAP = 15
 _SAME = 2e-3
+_CLEAR_GAIN = 2
 _FEW_PARAMETERS = 20
 
 
@@ -86,6 +88,9 @@ class Search:
         self.steps, self.problem = starts.steps, starts.problem
         self.finished: list[Candidate] = []
         self.latest: Candidate | None = None
+        self._varied: tuple[Candidate, Variations] | None = None
+        self._withstood = 0
+        """How many variations have been tried since the last clear gain."""
         likelihood, size = self.problem.likelihood, len(starts.anchor)
         cost = likelihood.cost + self.problem.chart.cost + 20 * size**2
         self._evaluations = _EFFORT / cost / (1 if likelihood.positions <= 1500 else 2)
@@ -128,6 +133,9 @@ class Search:
         assert best is not None
         return run_ascent(self.steps, iterations, 1e-10, best, self._watch)
 
+    def _has_spent(self, efforts: float) -> bool:
+        return sum(c.evaluations for c in self.finished) > efforts * self._evaluations
+
     def _is_flat(self) -> bool:
         """Whether starts ended at several heights near the best: long data that say little are like small data."""
         top = max(c.merit for c in self.finished)[1]
@@ -135,14 +143,39 @@ class Search:
 
     def _rounds(self, size: int, wanted: int | None, iterations: int) -> None:
         given, shake = self.starts.given(), 0.6 if self._patient else 0.25
-        while size > 0:
-            best = self.best
-            vary = best is not None and best.merit[0] and len(self.problem.chart.model.cohorts) == 1
-            points = [] if given is None or self.finished else [given]
+        while size > 0 or (wanted is None and self._owed()):
+            points, fit = [] if given is None or self.finished else [given], self._variations()
             for k in range(size - len(points)):
-                points.append(self.starts.near(best.point, shake) if best and vary and k % 2 else self.starts.fresh())
+                points.append(self.starts.near(fit, shake) if fit and k % 2 else self.starts.fresh())
+            if fit and not points:
+                points = [self.starts.near(fit, 0) for _ in range(min(self._owed(), 4))]
+                self._withstood += len(points)
+            best = self.best
             self._race([Candidate(point) for point in points], iterations)
+            if best and max(c.merit for c in self.finished)[1] > best.merit[1] + _CLEAR_GAIN:
+                self._withstood = 0
             size = self._next_round(wanted)
+
+    def _variations(self) -> Variations | None:
+        """Of the best fit, if it is sound and has one chain."""
+        best = self.best
+        if best is None or not best.merit[0] or len(self.problem.chart.model.cohorts) > 1:
+            return None
+        if self._varied is None or self._varied[0] is not best:
+            found = self.problem.evaluate(best.point)
+            assert found is not None
+            self._varied = best, Variations(self.problem, found, self.starts.rng)
+        return self._varied[1]
+
+    def _owed(self) -> int:
+        """The variations that the best fit has yet to withstand, however often it was reached.
+
+        Starts agree on a false maximum if they all miss one regime. Then a state is to spare.
+        """
+        fit, states = self._variations(), self.problem.chart.model.cohorts[0].size
+        if fit is None or states < 3 or len(self.finished) > 2 * MOST_STARTS:
+            return 0
+        return max(0, (states + 2 if fit.has_spare_state else 3 * (states > 4)) - self._withstood)
 
     def _followers(self) -> list[int]:
         """The starts that were left just short of the best, highest first. One may have a maximum of its own."""
@@ -160,11 +193,9 @@ class Search:
         values = np.sort([c.merit[1] for c in self.finished if c.merit[0] and c.gain == 0])
         rivals = int((np.diff(values[values > top - 12]) > self._same).sum())
         lead = done - next(k for k, c in enumerate(self.finished) if c.merit >= (sound, top - self._same))
-        if lead <= least and max(chain.size for chain in self.problem.chart.model.cohorts) > 4:
-            return max(4, least // 2)  # with many states, even the common maximum must survive some variations
         if sound and self.hits >= 3 and done >= least * (1 + min(rivals, 8) + (self._patient and rivals > 0)):
             return 0
-        if sum(c.evaluations for c in self.finished) > self._evaluations and (self.hits >= 3 or lead > 2 * least):
+        if self._has_spent(1) and (self.hits >= 3 or lead > 2 * least):
             return 0
         most = max(3 * least, min(8 * least, MOST_STARTS) if sound else 0)
         return 0 if lead > most or done >= 2 * most else max(4, least // 2)
@@ -172,8 +203,10 @@ class Search:
     def _race(self, candidates: list[Candidate], iterations: int) -> None:
         """Two laps of em and one of the ascent, each for the starts that could still win at their present pace."""
         self._lap(run_em, candidates, range(len(candidates)), min(_FIRST_LAP, iterations), 1e-2)
-        self._lap(run_em, candidates, self._hopeful(candidates, 25), min(3 * _FIRST_LAP, iterations), 1e-2)
-        running, iterations = self._hopeful(candidates, 8), min(200 + len(candidates[0].point), iterations)
+        self._lap(run_em, candidates, self._hopeful(candidates, 25, 10), min(3 * _FIRST_LAP, iterations), 1e-2)
+        # Late in a long search, only a clear gain is worth an ascent, and em shows those.
+        running = self._hopeful(candidates, *((1, 1) if self._has_spent(1.5) else (8, 10)))
+        iterations = min(200 + len(candidates[0].point), iterations)
         if running and not self._patient:
             # On long data only the leader is taken to the top. The others need just show whether they follow it.
             leader, best = max(running, key=lambda k: candidates[k].merit), self.best
@@ -183,10 +216,10 @@ class Search:
         self._lap(run_ascent, candidates, running, iterations, 1e-6 if self._patient else 5e-3)
         self.finished += candidates
 
-    def _hopeful(self, candidates: list[Candidate], margin: float) -> list[int]:
+    def _hopeful(self, candidates: list[Candidate], margin: float, pace: float) -> list[int]:
         leader = max((c.merit[1] for c in (*self.finished, *candidates) if not c.collapsed), default=-np.inf)
         reach = np.inf if self._patient else margin
-        return [k for k, c in enumerate(candidates) if c.merit[0] and c.value + reach + 10 * c.gain >= leader]
+        return [k for k, c in enumerate(candidates) if c.merit[0] and c.value + reach + pace * c.gain >= leader]
 
     def _lap(self, run: Callable[..., Candidate], candidates: list[Candidate], running: Any, *limits: float) -> None:
         job = partial(run, self.steps, *limits, watch=None if self.executor else self._watch)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from hmmident.em.estimation.baum_welch import BaumWelch
-from hmmident.em.estimation.guesses import guess, reassigned, shaken
+from hmmident.em.estimation.guesses import guess
 from hmmident.em.estimation.quadratic import inverse_root
+from hmmident.em.estimation.variations import Variations
 from hmmident.errors import ModelError
 from hmmident.local.likelihood.data import Sample
 
@@ -40,13 +41,10 @@ class Starts:
             point = bold if self._is_inside(bold) else point
         return self._drawn_in(point, 0.1)
 
-    def near(self, point: np.ndarray, shake: float) -> np.ndarray:
-        """A variation on a fit: with chance ``shake`` of all its rows, or else of one state."""
-        entries = self.domain.clamped(self.chart.entries(point))
-        if self.rng.random() < shake:
-            entries = shaken(self.chart, entries, self.rng)
-        else:
-            entries = reassigned(self.chart, entries, self._balanced(self._guess(), whole=True), self.rng)
+    def near(self, fit: Variations, shake: float) -> np.ndarray:
+        """A variation on a fit: with chance ``shake`` of all its rows, or else of its states."""
+        is_shaken = self.rng.random() < shake
+        entries = fit.shaken() if is_shaken else fit.regrouped(self._balanced(self._guess(), whole=True))
         return self._drawn_in(self._projected(entries, self.anchor), 0.1)
 
     def _guess(self) -> np.ndarray:
@@ -77,8 +75,13 @@ class Starts:
         for kind in ("real", "covariance"):
             scales[kinds == kind] = sizes[kinds == kind].max(initial=0) or 1
 
+        # A link would run on towards 0 to please other entries, and a start from there could not come back.
+        floors = 1e-3 * np.minimum(targets, chart.entries(point))[places]
+        floors[chart.is_affine | (floors <= 0) | ~np.isin(kinds, ("probabilities", "unit"))] = -np.inf
+
         def misses(trial: np.ndarray) -> np.ndarray:
-            return (targets - chart.entries(trial))[places] / scales
+            entries = chart.entries(trial)[places]
+            return np.where(entries < floors, np.inf, (targets[places] - entries) / scales)
 
         current = misses(point)
         for _ in range(2 if chart.is_affine else 15):

@@ -29,7 +29,8 @@ class Curvature(NamedTuple):
         """For functions with these gradients: standard errors, which are undetermined, which the boundary holds."""
         scales = np.abs(gradients).max(axis=1, keepdims=True, initial=1e-300)
         whole, spread, flat = (np.linalg.norm(gradients / scales @ part, axis=1) for part in self[:3])
-        held = (spread < 1e-6 * whole) & (flat < 1e-2 * whole)
+        # That includes a coefficient which is infinite as one of its entries is 0, however well the others are known.
+        held = (spread < 1e-3 * whole) & (flat < 1e-2 * whole)
         other = spread if self.elsewhere is None else np.linalg.norm(gradients / scales @ self.elsewhere, axis=1)
         return spread * scales[:, 0], ~held & ((flat >= spread) | (np.abs(other - spread) > 0.05 * spread)), held
 

@@ -14,6 +14,9 @@ from hmmident.local.likelihood.data import Sample
 from hmmident.models import Cohorts, Model
 from hmmident.models.chain import Chain
 
+_LEAST_ENTRY = 1e-250
+"""Beyond this a member of a family is about to lose entries to underflow, and with them its derivatives."""
+
 
 class FamilyChart(Chart):
     """The entries of an exponential family's members as functions of ``theta``."""
@@ -33,7 +36,7 @@ class FamilyChart(Chart):
                 entries[self.slices[key]] = block.ravel()
         except HmmidentError:
             entries[:] = np.nan
-        return entries
+        return entries if entries[self.unknown].min(initial=1) > _LEAST_ENTRY else entries * np.nan
 
     def _differentiated(self, point: np.ndarray) -> Triples:
         dense = np.zeros((self.size, len(self.names)))
@@ -52,6 +55,12 @@ class FamilyChart(Chart):
     @property
     def given(self) -> np.ndarray:
         return np.zeros(len(self.names))
+
+    @cached_property
+    def plain(self) -> Chart | None:
+        """The chart of the entries, if the family holds every model with its base's zeros. It is far cheaper."""
+        chart = Chart(self.model, numeric=True)
+        return chart if len(chart.names) == len(self.names) and not self.family.redundant else None
 
     @cached_property
     def rank(self) -> int:

@@ -89,6 +89,38 @@ def test_boundaries(tmp_path):
     assert found.boundary == ("a", "emission[0,1]") and found.log_likelihood > -1e-6
 
 
+def test_coefficients_that_are_infinite_have_no_standard_errors():
+    groups = hi.Cohorts([hi.HMM([[1]], [[link, "*"]], length=1) for link in ("expit(a)", "expit(a+b)", "expit(a+c)")])
+    found = hi.fit(groups, [[1], [0], [1], [0], [1]], [50, 30, 10, 5, 5], [0, 1, 1, 2, 2], rng=0, starts=2)
+    assert {"a", "b", "c"} <= set(found.boundary) and found.standard_error("b") is None
+    assert found.standard_error("a+b") == pytest.approx(math.sqrt(1 / 30 + 1 / 10), rel=1e-3)
+    assert found.standard_error("b-c") == pytest.approx(math.sqrt(1 / 30 + 1 / 10 + 2 / 5), rel=1e-3)
+    family = hi.exponential_family(hi.HMM([[1]], [[0.5, 0.3, 0.2]]))
+    found = hi.fit(family, [0] * 30 + [1] * 10, rng=0, starts=2)
+    assert set(found.standard_errors.values()) == {None}
+    assert found.standard_error("emission[0,0]") == pytest.approx(math.sqrt(0.75 * 0.25 / 40), rel=1e-3)
+
+
+def test_a_family_far_from_the_data():
+    base = hi.HMM(MOVES, [[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]])
+    family = hi.exponential_family(base, [{"emission[:,0]": 1}, {"transition[0,1]": 1}])
+    data = hi.HMM(MOVES, [[0.5, 0.3, 0.2], [0.1, 0.2, 0.7]]).sample(500, rng=0)
+    found = hi.fit(family, data, rng=0, starts=6)
+    steps = 1e-2 * np.vstack([np.eye(2), -np.eye(2)])
+    assert max(family.model(found.theta + step).log_probability(data) for step in steps) < found.log_likelihood + 1e-9
+
+
+def test_a_regime_that_all_fresh_starts_miss(monkeypatch):
+    def with_rates(*rates):
+        return hi.HMM(0.97 * np.eye(3) + 0.01, [{"family": "poisson", "rate": rate} for rate in rates])
+
+    truth, wrong = with_rates(1, 2, 20), with_rates(1.5, 19, 21)
+    data = truth.sample(30_000, rng=0)
+    monkeypatch.setattr(search.Starts, "fresh", search.Starts.given)
+    assert hi.fit(wrong, data, rng=0, starts=1).log_likelihood < truth.log_probability(data) - 100
+    assert hi.fit(wrong, data, rng=0).log_likelihood > truth.log_probability(data)
+
+
 def test_a_curved_boundary():
     """With no third symbol, a^2 + b^2 = 1 binds, and a^2 is a binomial share."""
     model = hi.HMM([[1]], [["a^2", "b^2", "*"]], bounds={"a": [0, 1], "b": [0, 1]})
