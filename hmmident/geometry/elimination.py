@@ -5,11 +5,12 @@ of any size keep their relative accuracy. The state with the largest pivot goes 
 where the chain lingers.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from hmmident.geometry.arrays import log_sum
+from hmmident.geometry.arrays import log, log_sum
 
 
 class Elimination(NamedTuple):
@@ -58,20 +59,43 @@ class Elimination(NamedTuple):
         return self._restored(solution)
 
 
+class _Arithmetic(NamedTuple):
+    zero: float
+    add: np.ufunc
+    multiply: np.ufunc
+    divide: np.ufunc
+    row_sums: Callable[[np.ndarray], np.ndarray]
+
+
+_PLAIN = _Arithmetic(0.0, np.add, np.multiply, np.divide, lambda rows: rows.sum(1))
+_LOGARITHMS = _Arithmetic(-np.inf, np.logaddexp, np.add, np.subtract, log_sum)
+
+
 def eliminate(log_rates: np.ndarray, log_slack: np.ndarray | None = None) -> Elimination:
     """Factor the matrix of irreducible ``log_rates``, whose diagonal is ignored."""
-    size = len(log_rates)
-    work = np.column_stack([log_rates, np.full(size, -np.inf) if log_slack is None else log_slack])
-    order = np.arange(size)
-    for k in range(size):
-        np.fill_diagonal(work[k:, k:], -np.inf)
-        pivots = log_sum(work[k:, k:])
-        chosen = k + int(pivots.argmax())
+    work = np.column_stack([log_rates, np.full(len(log_rates), -np.inf) if log_slack is None else log_slack])
+    np.fill_diagonal(work, -np.inf)
+    try:
+        with np.errstate(under="raise", over="raise"):
+            factors, order = _factored(np.exp(work), _PLAIN)
+        return Elimination(log(factors), order)
+    except FloatingPointError:  # logarithms are slower, but have no range to leave
+        return Elimination(*_factored(work, _LOGARITHMS))
+
+
+def _factored(work: np.ndarray, arithmetic: _Arithmetic) -> tuple[np.ndarray, np.ndarray]:
+    """Eliminate in place. A step touches only the rows that lead to its state."""
+    order, pivots = np.arange(len(work)), arithmetic.row_sums(work)
+    for k in range(len(work)):
+        chosen = k + int(pivots[k:].argmax())
         pair, swapped = [k, chosen], [chosen, k]
-        work[pair], order[pair] = work[swapped], order[swapped]
+        work[pair], order[pair], pivots[pair] = work[swapped], order[swapped], pivots[swapped]
         work[:, pair] = work[:, swapped]
-        work[k, k] = pivots.max()
-        work[k + 1 :, k] -= work[k, k]
-        rest = work[k + 1 :, k + 1 :]
-        np.logaddexp(rest, work[k + 1 :, k, None] + work[k, k + 1 :], out=rest)
-    return Elimination(work[:, :size], order)
+        work[k, k] = pivots[k]
+        rows = k + 1 + np.flatnonzero(work[k + 1 :, k] > arithmetic.zero)
+        work[rows, k] = multipliers = arithmetic.divide(work[rows, k], pivots[k])
+        rest = arithmetic.multiply(multipliers[:, None], work[k, k + 1 :])
+        arithmetic.add(rest, work[rows, k + 1 :], out=rest)
+        rest[np.arange(len(rows)), rows - k - 1] = arithmetic.zero
+        work[rows, k + 1 :], pivots[rows] = rest, arithmetic.row_sums(rest)
+    return work[:, :-1], order

@@ -254,6 +254,24 @@ def _newton(scaling: _Scaling) -> _Scaling | None:
     return None
 
 
+def _polished(scaling: _Scaling) -> _Scaling:
+    """Newton's method for a slowly mixing chain, or the start if that does not settle.
+
+    Inverse iteration leaves the row sums a rounding error apart, which is large against a weak coupling.
+    """
+    trial = scaling
+    for _ in range(8):
+        chain = Perron(0.0, trial.log_right, log_normalized(trial.logs))
+        with np.errstate(all="ignore"):
+            change = chain.poisson(trial.excess)
+        if not np.ptp(change) < 1:
+            break
+        trial = trial.moved(change, float(chain.stationary @ trial.excess))
+        if np.ptp(change) < 1e-8:
+            return trial
+    return scaling
+
+
 def _noda(scaling: _Scaling) -> _Scaling:
     """Inverse iteration shifted by the largest row sum (Noda), which converges from any start."""
     stalls = 0
@@ -269,5 +287,5 @@ def _noda(scaling: _Scaling) -> _Scaling:
             stalls += 1
             scaling = min(scaling, finished, key=lambda candidate: candidate.spread)
             if stalls > 2 and scaling.spread < 1e-11 + 1e3 * scaling.rounding:
-                return scaling
+                return _polished(scaling)
     raise HmmidentError("The Perron root did not converge. Please report the matrix.")

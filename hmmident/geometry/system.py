@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hmmident.errors import InfeasibleError, ModelError
-from hmmident.geometry.arrays import generator_rows, vector
+from hmmident.geometry.arrays import EPSILON, generator_rows, vector
 from hmmident.geometry.convex import Expansion, minimize_tilted
 
 MAX_HESSIAN_DIMENSION = 10_000
@@ -33,6 +33,8 @@ class BregmanSystem:
     """Potential, gradient, Hessian product and member from one evaluation. Its argument is not checked."""
     origin: np.ndarray | None = field(default=None, repr=False)
     """A point of the domain, where searches start. Zero when None."""
+    guess: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False)
+    """A closed form for ``natural``, to be checked by its search. Not finite where it does not apply."""
 
     def at(self, theta: Any) -> Expansion:
         """``expand``, for a checked ``theta`` in the domain."""
@@ -84,7 +86,15 @@ class BregmanSystem:
 
     def natural(self, eta: Any, start: Any = None) -> np.ndarray:
         """The ``theta`` whose gradient is ``eta``. On the boundary, a finite ``theta`` that matches it to rounding."""
-        found = minimize_tilted(self.expand, self.parameters(eta), self.parameters(start))
+        eta = self.parameters(eta)
+        if start is None and self.guess is not None:
+            with np.errstate(all="ignore"):
+                guess = self.guess(eta)
+            if np.isfinite(guess).all():
+                if np.abs(self.gradient(guess) - eta).sum() <= 64 * EPSILON * np.abs(eta).sum() + EPSILON * len(eta):
+                    return guess
+                start = guess
+        found = minimize_tilted(self.expand, eta, self.parameters(start))
         if not found.converged:
             raise InfeasibleError("No member of the family has these expectation parameters.")
         return found.point

@@ -4,7 +4,7 @@ Without generators, ``theta`` has one entry for each entry of the base and is ad
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,24 @@ from hmmident.geometry.perron import log_row_sums, require_irreducible, tilted_p
 from hmmident.geometry.system import BregmanSystem
 
 
-def _system(dimension: int, expand: Callable[[np.ndarray], Expansion], generators: Any) -> BregmanSystem:
-    whole = BregmanSystem(dimension, expand)
+def _system(dimension: int, expand: Callable, guess: Callable, generators: Any) -> BregmanSystem:
+    whole = BregmanSystem(dimension, expand, guess=guess)
     return whole if generators is None else whole.restrict(generators)
+
+
+def _guess_weights(base: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    """The tilt that turns ``base`` into ``eta``."""
+    return np.where(base.ravel() > 0, np.log(eta) - np.log(base.ravel()), 0.0)
+
+
+def _guess_chain(base: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    steps = eta.reshape(-1, *base.shape[-2:])
+    return _guess_weights(base, (steps / steps.sum((0, 2))[:, None]).ravel())
+
+
+def _guess_state(log_base: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(from_real(eta))
+    return to_real(from_spectrum(np.log(np.maximum(values, arrays.EPSILON / 16)), vectors) - log_base)
 
 
 def _base(base: Any, name: str, rows: tuple[int, ...] = ()) -> np.ndarray:
@@ -41,7 +56,8 @@ def categorical_system(base: Any, generators: Any = None) -> BregmanSystem:
     array([0.25, 0.75])
     """
     base = _base(base, "base")
-    return _system(base.size, partial(_expand_rows, np.ones(1), log(base).reshape(1, -1), base.shape), generators)
+    expand = partial(_expand_rows, np.ones(1), log(base).reshape(1, -1), base.shape)
+    return _system(base.size, expand, partial(_guess_weights, base), generators)
 
 
 def conditional_system(marginal: Any, base: Any, generators: Any = None) -> BregmanSystem:
@@ -57,7 +73,8 @@ def conditional_system(marginal: Any, base: Any, generators: Any = None) -> Breg
     base = _base(base, "base channel", marginal.shape)
     if base.ndim != 2 or len(base) != len(marginal) or not base.any(1).all():
         raise ModelError(f"The base channel needs {len(marginal)} rows, one an input, each with a positive entry.")
-    return _system(base.size, partial(_expand_rows, marginal, log(base), base.shape), generators)
+    expand = partial(_expand_rows, marginal, log(base), base.shape)
+    return _system(base.size, expand, partial(_guess_weights, base), generators)
 
 
 def _expand_rows(marginal: np.ndarray, log_base: np.ndarray, shape: tuple[int, ...], theta: np.ndarray) -> Expansion:
@@ -91,7 +108,7 @@ def markov_system(joint: Any, generators: Any = None) -> BregmanSystem:
     log_steps = log_sum(logs, 0)
     require_irreducible(log_steps > -np.inf)
     parts = log_normalized(logs, 0), log_normalized(log_steps), log_row_sums(log_steps)
-    return _system(base.size, partial(_expand_markov, *parts, base.shape), generators)
+    return _system(base.size, partial(_expand_markov, *parts, base.shape), partial(_guess_chain, base), generators)
 
 
 def _expand_markov(
@@ -131,7 +148,8 @@ def quantum_system(base: Any, generators: Any = None) -> BregmanSystem:
     if base.ndim != 2 or values.min() <= 0:
         raise ModelError("The base state must be one positive definite matrix. Restrict it to its support.")
     rows = None if generators is None else to_real(arrays.hermitian(generators, "generator"))
-    return _system(base.size, partial(_expand_quantum, from_spectrum(np.log(values), vectors)), rows)
+    log_base = from_spectrum(np.log(values), vectors)
+    return _system(base.size, partial(_expand_quantum, log_base), partial(_guess_state, log_base), rows)
 
 
 def _expand_quantum(log_base: np.ndarray, theta: np.ndarray) -> Expansion:
@@ -174,7 +192,8 @@ def _expand_custom(potential: Callable, gradient: Callable, hessian: Callable, t
     if not np.isfinite(value):
         return Expansion(np.inf, np.zeros_like(theta), np.zeros_like)
     slope = arrays.vector(gradient(theta), len(theta), "gradient of the potential")
-    return Expansion(value, slope, lambda columns: np.reshape(hessian(theta), (len(theta), -1)) @ columns, theta)
+    matrix = cache(lambda: np.reshape(hessian(theta), (len(theta), -1)))
+    return Expansion(value, slope, lambda columns: matrix() @ columns, theta)
 
 
 def _differences(function: Callable[[np.ndarray], Any], theta: np.ndarray) -> np.ndarray:

@@ -119,3 +119,10 @@ def test_boundary_and_impossible_expectations():
 def test_bad_input_is_refused(build, message):
     with pytest.raises(ModelError, match=message):
         build()
+
+
+def test_natural_parameters_of_members_that_span_many_orders_of_magnitude():
+    band = sum(np.eye(40, k=k) for k in (-1, 0, 1))
+    for system in g.markov_system(band), g.quantum_system(20):
+        eta = system.gradient(2 * np.random.default_rng(0).normal(size=system.dimension))
+        assert system.gradient(system.natural(eta)) == pytest.approx(eta, abs=1e-13)
