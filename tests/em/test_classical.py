@@ -205,6 +205,16 @@ def test_infeasible_limits_name_the_nearest_feasible_ones():
     assert em.rate_distortion(SOURCE, costs, refusal.value.least).converged
 
 
+@pytest.mark.parametrize("equality", [False, True])
+def test_the_nearest_of_many_infeasible_limits_are_on_the_edge(equality):
+    source, costs = np.full(70, 1 / 70), np.random.default_rng(0).random((12, 70, 5))
+    with pytest.raises(InfeasibleError) as refusal:
+        em.rate_distortion(source, costs, np.full(12, 0.2), equality)
+    means, nearest = costs.reshape(12, -1) / 70, np.array(refusal.value.least)
+    rows = np.kron(np.eye(70), np.ones(5))
+    assert [linprog(np.zeros(350), means, nearest + e, rows, np.ones(70)).success for e in (0, -1e-5)] == [True, False]
+
+
 def test_curves():
     curve = em.rate_distortion_curve([0.7, 0.3], HAMMING, 7)
     assert curve.converged

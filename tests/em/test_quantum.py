@@ -119,6 +119,14 @@ def test_hessians_match_finite_differences(states):
     assert states.member(point).hessian() == pytest.approx(np.array(differences), abs=1e-8)
 
 
+@pytest.mark.parametrize("spread", [0.1, 3, 20])
+def test_the_hessian_of_a_large_fidelity_problem_matches_finite_differences(spread):
+    rng = np.random.default_rng(0)
+    states, point, move = Fidelity(rng.dirichlet(np.ones(100)), 1), spread * rng.normal(size=201), rng.normal(size=201)
+    difference = (states.member(point + 1e-5 * move).gradient - states.member(point - 1e-5 * move).gradient) / 2e-5
+    assert states.member(point).hessian() @ move == pytest.approx(difference, abs=1e-9)
+
+
 def test_the_curvature_of_the_logarithm_matches_finite_differences():
     states, step = Full(np.ones(1), random_hermitian(3)), 1e-4
     state, weight, move = map(to_real, (random_state([9, 3, 1]), random_state([3, 2, 1], 5), random_hermitian(3, 6)))

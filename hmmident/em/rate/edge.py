@@ -17,7 +17,7 @@ from hmmident.geometry.arrays import EPSILON
 
 
 def tighten(problem: Problem, given: np.ndarray, search: Search, max_iterations: int) -> None:
-    """Improve the bounds of a ``search`` that rounding has stalled. ``given`` holds the limits as the user gave them."""
+    """Improve the bounds of a ``search`` that rounding has stalled. ``given`` holds the user's limits."""
     tau = search.taus[-1]
     if not tau.any():
         return

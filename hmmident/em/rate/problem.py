@@ -13,6 +13,7 @@ from hmmident.geometry.arrays import EPSILON, numbers
 
 MAX_ENTRIES = 2**27
 LARGEST_COST = 1e120
+INPUT_GROUPS = 64
 
 
 class Problem(NamedTuple):
@@ -211,7 +212,8 @@ def out_of_reach(limits: np.ndarray, nearest: np.ndarray) -> InfeasibleError:
 def nearest_feasible(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray, equality: bool) -> np.ndarray:
     """Feasible limits whose largest move, as a share of each measure's range, is least.
 
-    A linear program over mixtures of deterministic channels, which are generated as they are needed.
+    A linear program over mixtures of deterministic channels, which are generated as they are needed. Each group of
+    inputs has a mixture of its own, which takes far fewer rounds than one for all.
     """
     from scipy.optimize import linprog
 
@@ -221,27 +223,33 @@ def nearest_feasible(joint: np.ndarray, measures: np.ndarray, limits: np.ndarray
     banned = np.isinf(rows).any(0)
     rows[:, banned] = 0
 
-    def extreme(prices: np.ndarray) -> np.ndarray:
+    groups = min(rows.shape[1], INPUT_GROUPS)
+    firsts = np.arange(groups) * rows.shape[1] // groups
+
+    def extremes(prices: np.ndarray) -> np.ndarray:
+        """Each group's share of the means, under the cheapest channel."""
         best = np.where(banned, np.inf, np.tensordot(prices, rows, 1)).argmin(1)
-        return rows[:, np.arange(len(best)), best].sum(1)
+        return np.add.reduceat(rows[:, np.arange(len(best)), best], firsts, 1).T
 
     axes = np.eye(len(rows))
-    corners = [extreme(axis) for axis in (np.vstack([axes, -axes]) if equality else axes)]
-    spans = np.ptp([*corners, limits[kept]], axis=0)
+    starts = np.array([extremes(axis) for axis in (np.vstack([axes, -axes]) if equality else axes)])
+    spans = np.ptp([*starts.sum(1), limits[kept]], axis=0)
     sides = np.diag(1 / np.where(spans > 0, spans, 1))
     sides = np.vstack([sides, -sides]) if equality else sides
+    origin, room = starts[0], sides @ (limits[kept] - starts[0].sum(0))
+    corners = {(group, *corner) for start in starts for group, corner in enumerate(start - origin)}
     for _ in range(500):
-        excess = sides @ (np.array(corners) - limits[kept]).T
-        ones = np.ones(len(corners))
-        program = linprog(
-            [*0 * ones, 1], np.c_[excess, -np.ones(len(sides))], np.zeros(len(sides)), [[*ones, 0]], [1], (0, None)
-        )
+        table = np.array(sorted(corners))
+        moves, members = table[:, 1:].T, table[:, 0] == np.arange(groups)[:, None]
+        objective, excess = np.r_[np.zeros(len(table)), 1], np.c_[sides @ moves, -np.ones(len(sides))]
+        program = linprog(objective, excess, room, np.c_[members, np.zeros(groups)], np.ones(groups), (0, None))
         prices = -program.ineqlin.marginals @ sides
-        corner = extreme(prices)
-        if prices @ (corner - limits[kept]) >= program.fun - 1e-12 or any((corner == old).all() for old in corners):
+        found = extremes(prices) - origin
+        cheaper = np.flatnonzero(found @ prices < program.eqlin.marginals - 1e-14)
+        corners.update((group, *found[group]) for group in cheaper)
+        if len(corners) == len(table):
             break
-        corners.append(corner)
     shares = np.maximum(program.x[:-1], 0)
     nearest = limits.copy()
-    nearest[kept] = shares @ np.array(corners[: len(shares)]) / shares.sum()
+    nearest[kept] = origin.sum(0) + moves @ (shares / (members @ shares @ members))
     return nearest if equality else np.maximum(nearest, limits)

@@ -63,6 +63,22 @@ def _gram(features: Callable[[slice], np.ndarray], count: int, logs: np.ndarray)
     return gram
 
 
+def _rank_one_gram(left: np.ndarray, right: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """``_gram`` of the operators ``outer(left[i], right[i])``, for ``right`` equal to ``left`` up to each row's sign.
+
+    The products are integrals over ``s`` of ``Tr state^s A state^(1-s) B``, so many of them are cheaper by quadrature.
+    """
+    count = 2 * int(4 + 1.5 * np.ptp(logs) ** 0.5)
+    if 2 * count > len(logs):
+        return _gram(lambda part: left[:, part, None] * right[:, None], len(left), logs)
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    gram = np.zeros((len(left), len(left)))
+    for node, weight in zip(nodes[: count // 2], weights, strict=False):
+        low, high = left * np.exp((1 + node) / 4 * logs), right * np.exp((1 - node) / 4 * logs)
+        gram += weight * (low @ low.T) * (high @ high.T)
+    return gram
+
+
 def _matrix_units(parts: np.ndarray, rows: slice) -> np.ndarray:
     """The real coordinates of each coordinate operator of one factor, rotated; ``parts[a]`` holds its rows ``a``."""
     products = adjoint(parts[..., rows])[:, None] @ parts
@@ -286,7 +302,7 @@ class Fidelity:
         @cache
         def hessian() -> np.ndarray:
             left, right = np.vstack([vectors, -self.sign * overlaps]), np.vstack([vectors, overlaps])
-            block = _gram(lambda part: left[:, part, None] * right[:, None], size + 1, logs)
+            block = _rank_one_gram(left, right, logs)
             order = np.r_[:size, : size + 1]
             whole = block[np.ix_(order, order)] - np.outer(gradient, gradient)
             whole[:-1, :-1] += np.block([[np.diag(rows), populations], [populations.T, np.diag(columns)]])
