@@ -40,8 +40,11 @@ def rows():
         "regular, fixed start": general(30, initial=["1/30"] * 30),
         "3 redundant states": general(30, copies=3),
         "30% zeros": general(30, zeros=0.3),
+        "5% zeros": general(30, zeros=0.05),
+        "30% zeros and a redundant state": general(30, zeros=0.3, copies=1),
         "regular HMM": independent(30),
         "HMM with a redundant state": independent(30, copies=1),
+        "HMM with 10 redundant states": independent(30, copies=10),
     }
     for name, model in models.items():
         for arithmetic, form in (("exact", model), ("floats", model.floating())):

@@ -6,7 +6,7 @@ import numpy as np
 from flint import nmod_mat
 
 import hmmident as hi
-from tests.planted import stochastic
+from tests.planted import dense, split_past, sticky, stochastic
 
 PRIME = 67108859
 
@@ -123,6 +123,16 @@ def small_model(rng, largest=3, letters=3):
 def small_models(seed, number, **options):
     rng = np.random.default_rng(seed)
     return [small_model(rng, **options) for _ in range(number)]
+
+
+def near_singular_points():
+    """Regular models with two rows of the transition matrix a few ten-thousandths apart, and redundant sticky ones."""
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        model = dense(rng, 3, 3)
+        model.transition[1] = model.transition[0] + np.array([Fraction(k, 10**4) for k in (11, -3, -8)])
+        yield model
+        yield split_past(rng, sticky(rng, 2, 3, Fraction(4, 5)))
 
 
 def assert_is_basis(oracle, generators):

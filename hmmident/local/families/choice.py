@@ -12,6 +12,7 @@ from hmmident.errors import UndecidedError
 from hmmident.local.families import constructions
 from hmmident.local.subspaces import equations
 from hmmident.local.subspaces.functions import Functions
+from hmmident.local.subspaces.products import commutators, factors
 from hmmident.local.subspaces.rows import pivots, require_room
 from hmmident.local.subspaces.space import Subspace
 from hmmident.local.subspaces.tangent import Frame, Point, Tangent
@@ -73,7 +74,7 @@ def _between_spaces(point: Point, functions: Array) -> tuple[Array, np.ndarray]:
     singles = coordinates[-1, others, targets[-1]]
     rest[:, singles] = rest[:, singles] - sums
     images = (left.rows @ rest.reshape(-1, layout.states, layout.states)) @ right.rows.T
-    hidden = equations.commutators(point, left, right, *equations.factors(point, left, right, point.fixed))
+    hidden = commutators(point, left, right, *factors(point, left, right, point.fixed))
     parts = [hidden, field.zeros((len(hidden), len(others)))], [images.reshape(len(functions), -1), sums]
     places = np.append(coordinates[np.ix_(np.arange(layout.letters), sources, targets)], singles)
     return np.concatenate([np.concatenate(part, axis=1) for part in parts]), places
@@ -87,9 +88,13 @@ def _entries_to_keep(invisible: Subspace, point: Point, symbols: np.ndarray) -> 
     taken = equations.directions(point, np.concatenate(functions))
     if layout.full and not layout.independent:
         rows, candidates = _between_spaces(point, taken)
+        dimension = len(rows)
     else:
-        rows, candidates = np.concatenate([invisible.rows(point).array, taken]), np.arange(layout.size)
-    return np.delete(candidates, pivots(point.field, rows, len(rows), _preference(point)[candidates]))
+        hidden, dimension = equations.invisible(point).spanning().array, invisible.require_dimension()
+        # In floats, a row that should be zero would be scaled up to noise.
+        hidden = hidden if point.field.exact or len(hidden) == dimension else invisible.rows(point).array
+        rows, candidates, dimension = np.concatenate([hidden, taken]), np.arange(layout.size), dimension + len(taken)
+    return np.delete(candidates, pivots(point.field, rows, dimension, _preference(point)[candidates]))
 
 
 def local_dimension(invisible: Subspace) -> int:

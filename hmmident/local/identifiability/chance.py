@@ -6,6 +6,7 @@ the generic one is stated only if the digits would have shown a regular model of
 
 from hmmident.equivalence.spaces import Spaces, spaces
 from hmmident.equivalence.systems.measured import Measured
+from hmmident.equivalence.systems.partitions import lumping
 from hmmident.local.identifiability.corollary import States
 from hmmident.models.precision import Precision
 
@@ -31,6 +32,15 @@ def is_sharp(states: States) -> bool:
         return gap > SHARP
     found = spaces(control, states.precision)
     return None not in (found.reachable_dimension, found.observable_dimension) and gap_of(found) > SHARP
+
+
+def has_sure_dimensions(states: States, found: Spaces) -> bool:
+    """Whether R and O have a wide gap, or lack just what states with one future take from O."""
+    if gap_of(found) > SURE_GAP:
+        return True
+    measured = Measured.of(states.system, states.precision)
+    futures = lumping(measured.system, measured.upper).max() + 1
+    return (found.reachable_dimension, found.observable_dimension) == (states.system.size, futures)
 
 
 def gap_of(found: Spaces) -> float:

@@ -10,7 +10,7 @@ from hmmident.algebra.floating import RR
 from hmmident.equivalence.systems.partitions import lumping
 from hmmident.errors import ModelError
 from hmmident.local.identifiability import dimensions, theory
-from hmmident.local.identifiability.chance import FINE, SURE_GAP, is_sharp
+from hmmident.local.identifiability.chance import FINE, SURE_GAP, has_sure_dimensions, is_sharp
 from hmmident.local.identifiability.corollary import States
 from hmmident.local.identifiability.design import Design, entry_names
 from hmmident.local.identifiability.exact import FAILURE_PROBABILITY, by_words, has_residues
@@ -23,6 +23,7 @@ from hmmident.local.identifiability.visible import MAX_PARAMETERS
 from hmmident.models.chain import Chain
 
 _LARGE = 400
+_SLIGHTEST_MOVE = 1e-7
 
 
 def find(design: Design, rng: np.random.Generator, with_generic: bool = True) -> tuple[Finding, Finding | None]:
@@ -98,23 +99,30 @@ def _floating(design: Design, rng: np.random.Generator) -> tuple[Finding, Findin
     generic = _generic(design, rng)
     upper = generic.most if generic else size
     finding = _measured(design, upper, frames)
-    if frames and finding.rank is not None and finding.least < upper:
-        finding = replace(finding, gap=min(finding.gap or math.inf, frames.gap))
     if finding.method.startswith(PAST_THE_LIMIT) and finding.most == size and not _lacks_digits(design, frames):
         raise ModelError(
             f"The model has {size:,} parameters; in floating point the limit for its structure is {MAX_COLUMNS:,}. "
             "Larger models need free entries, long sequences and a clearly invertible transition matrix."
         )
-    unclear = finding.most == upper if finding.rank is None else finding.moved is None and finding.most < upper
-    unclear = unclear and size <= (MAX_PARAMETERS if finding.rank is None else _LARGE)
+    unclear = _is_unclear(finding, upper, size)
     if finding.most < upper and (most := _beyond_chance(finding, upper, frames)) > finding.most:
         finding = Finding(design, finding.least, most, finding.method, gap=finding.gap, nearest=finding.rank)
         unclear = True
+    if frames and finding.rank is not None and (finding.least < upper or finding.gap is None):
+        finding = replace(finding, gap=min(finding.gap or math.inf, frames.gap))
     if unclear:
         finding = _bounded_exactly(design, finding, rng)
     if generic and finding.least == generic.most and finding.failure_probability is None:
         finding = _like_neighbours(design, finding, generic, rng)
     return finding, generic
+
+
+def _is_unclear(finding: Finding, upper: int, size: int) -> bool:
+    """Whether the numbers as stored are worth asking: for a verdict, or for what moves at a singular point."""
+    if finding.rank is None:
+        return finding.most == upper and size <= MAX_PARAMETERS
+    blurred = finding.moved is None or (finding.kernel is not None and finding.kernel.error > _SLIGHTEST_MOVE)
+    return blurred and finding.most < upper and size <= _LARGE
 
 
 def _lacks_digits(design: Design, frames: Frames | None) -> bool:
@@ -139,8 +147,8 @@ def _beyond_chance(finding: Finding, upper: int, frames: Frames | None) -> int:
     every = [frames] if frames else _frames_of_cohorts(design)
     if not all(is_sharp(each.states) for each in every):
         return upper
-    gaps = [each.gap for each in every] + [finding.gap or math.inf] * (finding.rank is not None)
-    return finding.most if min(gaps, default=math.inf) > SURE_GAP else upper - 1
+    sure = all(each.gap == math.inf or has_sure_dimensions(each.states, each.spaces) for each in every)
+    return finding.most if sure and (finding.rank is None or (finding.gap or math.inf) > SURE_GAP) else upper - 1
 
 
 def _frames_of_cohorts(design: Design) -> list[Frames]:
@@ -152,7 +160,7 @@ def _measured(design: Design, upper: int, frames: Frames | None) -> Finding:
     if frames and design.is_free and design.is_one_point and frames.bases and frames.is_long_enough:
         if _is_large(design, frames.chain):
             if (counted := _counted(frames)).moved is not None:
-                return replace(counted, gap=frames.gap)
+                return counted
             upper = min(upper, counted.most)
         if frames.entangled is not None and not frames.doubtful:
             narrow = theory.narrowed(design, frames.chain, design.source.at(), frames.entangled)

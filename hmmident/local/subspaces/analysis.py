@@ -9,7 +9,7 @@ from hmmident.errors import ModelError, UndecidedError, quoted
 from hmmident.local.subspaces import equations
 from hmmident.local.subspaces.certificates import Certificate, certify, read_change
 from hmmident.local.subspaces.functions import Functions, read_functions
-from hmmident.local.subspaces.space import Quotient, Subspace, combined, read_direction, spanned
+from hmmident.local.subspaces.space import Quotient, Solved, Subspace, combined, read_direction, spanned
 from hmmident.local.subspaces.tangent import Point, Tangent, tangent_space
 from hmmident.results import Block, Result, Table, count, result
 
@@ -163,10 +163,6 @@ def _reason(space: Subspace) -> str:
     return ""
 
 
-def _with(job: Any, choice: bool, point: Point) -> Any:
-    return job(point, choice)
-
-
 def _counted(dimension: int, point: Point) -> int:
     return dimension
 
@@ -181,7 +177,7 @@ def _dimension_with_trivial(space: Subspace, point: Point) -> int | None:
 
 
 def invisible_space(tangent: Tangent) -> Subspace:
-    return Subspace("indistinguishable", tangent, equations.invisible, equations.invisible_dimension)
+    return Solved("indistinguishable", tangent, equations.invisible)
 
 
 def trivial_space(tangent: Tangent) -> Subspace:
@@ -208,16 +204,13 @@ def subspaces(model: Any, *, hold_start: bool = False, rng: Any = None) -> Subsp
         tangent = Tangent(tangent.model.like(replace(system, initial=system.start), states=tangent.model.states), rng)
     layout, space = tangent.layout, partial(Subspace, tangent=tangent)
 
-    def variant(name: str, build: Any, formula: Any, choice: bool) -> Subspace:
-        return space(name, build=partial(_with, build, choice), formula=partial(_with, formula, choice))
-
     def summed(name: str, parts: tuple[Subspace, ...], formula: Any) -> Subspace:
         return space(name, build=partial(combined, equations.total, parts), formula=formula)
 
-    free = variant("N2", equations.similarities, equations.similarity_dimension, False)
-    held = variant("N2P", equations.similarities, equations.similarity_dimension, True)
-    unseen = variant("NP", equations.unseen, equations.unseen_dimension, False)
-    printed = variant("printed_NP", equations.unseen, equations.unseen_dimension, True)
+    free = Solved("N2", tangent, partial(equations.similarities, fixed=False))
+    held = Solved("N2P", tangent, partial(equations.similarities, fixed=True))
+    unseen = Solved("NP", tangent, partial(equations.unseen, printed=False))
+    printed = Solved("printed_NP", tangent, partial(equations.unseen, printed=True))
     trivial, stationary = trivial_space(tangent), not tangent.own.fixed
     sizes = layout.size - layout.rows + layout.states, layout.size - layout.rows
     return Subspaces(
@@ -233,7 +226,7 @@ def subspaces(model: Any, *, hold_start: bool = False, rng: Any = None) -> Subsp
         printed_indistinguishable=summed(
             "printed_indistinguishable",
             (free if stationary else held, printed),
-            partial(equations.invisible_dimension, printed=True),
+            equations.printed_dimension,
         ),
         stationary=stationary,
         arithmetic=tangent.arithmetic,

@@ -18,8 +18,8 @@ from hmmident.algebra.rational import QQ
 from hmmident.errors import ModelError
 from hmmident.geometry.arrays import log
 from hmmident.geometry.perron import perron
-from hmmident.local.subspaces import equations
 from hmmident.local.subspaces.functions import Functions
+from hmmident.local.subspaces.products import commutators, factors
 from hmmident.local.subspaces.space import Subspace
 from hmmident.local.subspaces.tangent import Point
 from hmmident.models.model import public
@@ -107,9 +107,9 @@ def _exact_similarity(point: Point, change: Array) -> Array:
 
 def _nearest_similarity(point: Point, change: Array) -> Array:
     frames = point.reachable, point.observable
-    columns, rows = equations.factors(point, *frames, point.fixed)
+    columns, rows = factors(point, *frames, point.fixed)
     image = (frames[0].rows @ change @ frames[1].rows.T).ravel()
-    weights = np.linalg.lstsq(equations.commutators(point, *frames, columns, rows).T, image)[0]
+    weights = np.linalg.lstsq(commutators(point, *frames, columns, rows).T, image)[0]
     return columns.T @ weights.reshape(len(columns), len(rows)) @ rows
 
 

@@ -72,7 +72,7 @@ def rank(field: Field, rows: Rows) -> int:
     if not rows.array.size:
         return 0
     if field.exact:
-        return linear.rank(field, rows.array)
+        return len(_independent(field, rows.array if len(rows.array) > rows.array.shape[1] else rows.array.T))
     values = np.linalg.svd(rows.array, compute_uv=False)
     return _clear_rank(values, _noise(rows, values))
 
@@ -141,12 +141,16 @@ def combinations(field: Field, rows: Rows, conditions: Rows) -> Rows:
     return Rows(product(field, found.array, rows.array), found.error + rows.error)
 
 
+def _independent(field: Field, rows: Array) -> np.ndarray:
+    """The indices of exact rows that are independent of those before them."""
+    # Rationals are eliminated fastest in one call, which gives pivot columns.
+    return field.rref(rows.T)[1] if field is QQ and rows.size else Echelon(field, rows.shape[1]).extend(rows)
+
+
 def new_rows(field: Field, basis: Rows, rows: Rows) -> np.ndarray:
     """The indices of the ``rows`` that are independent of a ``span`` and of the rows before them."""
     if field.exact:
-        both: Array = np.concatenate([basis.array, rows.array])
-        # Rationals are eliminated fastest in one call, which gives pivot columns.
-        chosen = field.rref(both.T)[1] if field is QQ and both.size else Echelon(field, both.shape[1]).extend(both)
+        chosen = _independent(field, np.concatenate([basis.array, rows.array]))
         return chosen[chosen >= len(basis.array)] - len(basis.array)
     residuals = rows.array - rows.array @ basis.array.T @ basis.array
     noise = basis.error + _noise(rows, np.ones(1))
@@ -179,4 +183,4 @@ def pivots(field: Field, rows: Array, dimension: int, preference: Array) -> np.n
         if not field.exact or linear.rank(field, rows[:, chosen]) == dimension:
             return chosen
     order = np.argsort(-preference, kind="stable")
-    return np.sort(order[field.rref(rows[:, order])[1]]) if dimension else order[:0]
+    return np.sort(order[_independent(field, rows.T[order])]) if dimension else order[:0]

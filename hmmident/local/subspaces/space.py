@@ -49,6 +49,12 @@ class Subspace:
         known = self._formula(point) if self._formula else None
         return len(self.rows(point).array) if known is None else known
 
+    def _rests_on_ranks(self) -> bool:
+        return self.tangent.own in self._rows
+
+    def _is_proof(self, point: Point) -> bool:
+        return False
+
     def require_dimension(self) -> int:
         """``dimension``, or ``UndecidedError`` with the reason."""
         return self._dimension
@@ -56,13 +62,13 @@ class Subspace:
     @cached_property
     def _dimension(self) -> int:
         tangent = self.tangent
-        dimension = tangent.measure(self.dimension_at)
-        at_risk = dimension and tangent.own in self._rows and tangent.has_faint_entries
+        dimension = tangent.measure(self.dimension_at, is_proof=self._is_proof)
         witnesses = tangent.generic_points(), tangent.images()
+        at_risk = dimension and self._rests_on_ranks() and not tangent.is_sharp
         if at_risk and all(dimension != self.dimension_at(next(points)) for points in witnesses):
             raise UndecidedError(
-                "Some entries are so small that rounding hides their effect on a dimension. Set them to zero, "
-                "or build the model with exact=True."
+                "A singular model lies within the rounding, but with so few digits or such small entries that may be "
+                "chance. Give more digits, or fractions, or build the model with exact=True."
             )
         return dimension
 
@@ -156,6 +162,26 @@ class Subspace:
 
     def __repr__(self) -> str:
         return f"<Subspace {self.name}: dimension {self.shown_dimension()}>"
+
+
+class Solved(Subspace):
+    """A subspace that is given by equations at each point."""
+
+    def __init__(self, name: str, tangent: Tangent, equations_at: Callable[[Point], equations.Equations]) -> None:
+        super().__init__(name, tangent, self._basis_at)
+        self._equations_at = equations_at
+
+    def _basis_at(self, point: Point) -> Rows:
+        return self._equations_at(point).basis()
+
+    def dimension_at(self, point: Point) -> int:
+        return self._equations_at(point).dimension()
+
+    def _rests_on_ranks(self) -> bool:
+        return True
+
+    def _is_proof(self, point: Point) -> bool:
+        return self._equations_at(point).is_proof()
 
 
 class Quotient:

@@ -15,8 +15,12 @@ from hmmident.algebra.modular import Modular
 from hmmident.algebra.rational import QQ
 from hmmident.equivalence.spaces import spaces
 from hmmident.errors import ModelError, UndecidedError
+from hmmident.local.identifiability.chance import has_sure_dimensions, is_sharp
+from hmmident.local.identifiability.corollary import States
+from hmmident.local.identifiability.rounding import COMPUTED
 from hmmident.local.subspaces.layout import Layout
 from hmmident.local.subspaces.rows import Rows, rank, span
+from hmmident.local.subspaces.solutions import Solutions
 from hmmident.models.hmm import Homogeneous
 from hmmident.models.precision import Precision
 from hmmident.models.system import System
@@ -49,7 +53,8 @@ class Point:
         self._precision, self._rng = precision, rng
         self.entries = layout.gather(*(part for part in (system.matrices, system.emission) if part is not None))
         self.fixed = system.initial is not None
-        self.bases: dict[Hashable, Rows] = {}
+        self.states = States(system, precision if self.field.exact else precision.coarser(COMPUTED))
+        self.solutions: dict[Hashable, Solutions] = {}
         self.rounding = 0.0
         """How far matrices that are linear in the entries may be off."""
         if not self.field.exact:
@@ -79,11 +84,15 @@ class Point:
 
     @cached_property
     def reachable(self) -> Frame:
+        if self.states.regular_gap:
+            return self.whole
         modular = isinstance(self.field, Modular)
         return self.frame(self.system.reachable().complete().echelon.rref()[0] if modular else self.spaces.reachable)
 
     @cached_property
     def observable(self) -> Frame:
+        if self.states.regular_gap:
+            return self.whole
         modular = isinstance(self.field, Modular)
         return self.frame(self.system.observable().complete().echelon.rref()[0] if modular else self.spaces.observable)
 
@@ -117,6 +126,10 @@ class Point:
     def noise(self) -> float:
         """``rounding``, and the error of the bases of R and O."""
         return self.rounding + (0.0 if self.field.exact or self.minimal else 2 * self.spaces.tolerance)
+
+    def noise_between(self, *frames: Frame) -> float:
+        """The error of matrices that are linear in the entries and in these frames."""
+        return self.rounding if all(frame is self.whole for frame in frames) else self.noise
 
     def as_direction(self, rows: Array, representation: str) -> Array:
         """Functions in the m-representation. An HMM's emission part gets mean zero, as in the paper's G_0."""
@@ -171,13 +184,28 @@ class Tangent:
         return kind if self.direct else f"{kind}; ranks modulo random primes are wrong with probability below 1e-12"
 
     @cached_property
-    def has_faint_entries(self) -> bool:
-        """Whether a floating-point rank may lose an entry, or a product of entries that are known to many digits."""
-        if self.model.exact:
-            return False
+    def _has_faint_entries(self) -> bool:
+        """Whether a rank may lose an entry, or a product of entries that are known to many digits.
+
+        Without zeros, small entries matter only if they are all that leads into a state.
+        """
+        own = self.own
+        inflows = (own.system.transition * (1 - np.eye(self.layout.states))).max(axis=0)
+        faintest = inflows.min() if self.layout.full and self.layout.states > 1 else own.entries.min()
         # At a minimal point only a coincidence lowers a rank, so less is needed to doubt one.
-        factors = 1 if self.model.precision.absolute else 4 if self.own.minimal else 2
-        return self.own.entries.min() ** factors < CLEAR_GAP * self.own.noise
+        factors = 1 if self.model.precision.absolute else 4 if own.minimal else 2
+        return faintest**factors < CLEAR_GAP * own.noise
+
+    @cached_property
+    def is_sharp(self) -> bool:
+        """Whether a singular point can be believed: it is not one that chance or faint entries put within rounding."""
+        if self.model.exact:
+            return True
+        try:
+            clear = self.own.minimal or has_sure_dimensions(self.own.states, self.own.spaces)
+        except UndecidedError:
+            return False
+        return clear and not self._has_faint_entries and is_sharp(self.own.states)
 
     def points(self) -> Iterator[Point]:
         """The model itself, or its ``images``."""
@@ -219,11 +247,16 @@ class Tangent:
         initial = self._image(field).initial if self.own.fixed else None
         return System(field, initial, matrices, emission[0] if emission else None, field.ones(self.layout.states))
 
-    def measure(self, job: Callable[[Point], _Value], points: Iterator[Point] | None = None) -> _Value:
-        """What ``job`` gives at the model itself, or the first value on which two of its images agree."""
+    def measure(
+        self,
+        job: Callable[[Point], _Value],
+        points: Iterator[Point] | None = None,
+        is_proof: Callable[[Point], bool] | None = None,
+    ) -> _Value:
+        """What ``job`` gives at the model itself, or the first value that an image proves or on which two agree."""
         seen = []
         for point in points or self.points():
-            if (value := job(point)) in seen:
+            if (value := job(point)) in seen or (is_proof and is_proof(point)):
                 break
             seen.append(value)
         return value

@@ -10,6 +10,7 @@ import hmmident as hi
 from hmmident.algebra.chains import is_irreducible
 from hmmident.local.families import NoFamilyError, choice, family_from_dict
 from hmmident.local.subspaces import tangent
+from hmmident.models.precision import Precision
 from tests import planted
 from tests.word_jacobian import Oracle, assert_is_basis, flat, small_models
 
@@ -123,14 +124,16 @@ def test_models_without_a_family(model, message):
 
 
 def test_unclear_floats_are_refused():
-    outcomes = set()
-    for gap in 10.0 ** -np.arange(10, 16, 0.5):
+    outcomes = []
+    for gap in (1e-1, 1e-5):
         try:
-            model = hi.HMM([[0.7, 0.3], [0.4, 0.6]], [[3 / 7 + gap, 4 / 7 - gap], [3 / 7, 4 / 7]]).floating()
-            outcomes.add(hi.exponential_family(model).dimension)
+            model = hi.HMM([[0.7, 0.3], [0.7 - gap, 0.3 + gap]], [[0.2, 0.8], [0.9, 0.1]]).floating(
+                Precision(5e-5, 5e-5)
+            )
+            outcomes.append(hi.exponential_family(model).dimension)
         except hi.UndecidedError:
-            outcomes.add(None)
-    assert outcomes == {4, None, 1}
+            outcomes.append(None)
+    assert outcomes == [4, None]
 
 
 def test_degenerate_sizes():

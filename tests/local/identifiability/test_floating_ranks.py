@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import hmmident as hi
+from hmmident.models.precision import Precision
 from tests import planted
+from tests.word_jacobian import near_singular_points
 
 FORMATS = [{}, {"dtype": np.float32}, {"decimals": 8}, {"decimals": 6}]
 
@@ -119,6 +121,28 @@ def test_two_decimals_near_a_singular_matrix_are_not_called_redundant_without_a_
     transition = [[0.52, 0.28, 0.2], [0.11, 0.6, 0.29], [0.31, 0.45, 0.24]]
     result = hi.identifiability(hi.HMM(transition, [[0.2, 0.8], [0.55, 0.45], [0.9, 0.1]]).as_rounded())
     assert result.identifiable is not False or result.gap > 30
+
+
+@pytest.mark.parametrize("decimals", [3, 4])
+def test_few_decimals_never_give_too_low_a_rank(decimals):
+    for model in near_singular_points():
+        floating = model.floating(decimals=decimals).floating(Precision(*[0.5 * 10.0**-decimals] * 2))
+        least, most = hi.identifiability(floating, rng=0).rank_bounds
+        assert least <= hi.identifiability(model.exact(), rng=0).rank <= most
+
+
+def test_a_singular_model_within_four_decimals_is_named_but_not_believed():
+    transition = [[0.3001, 0.7], [0.3001, 0.6998]]
+    result = hi.identifiability(hi.HMM(transition, [[0.2, 0.8], [0.9, 0.1]]))
+    assert (result.identifiable, result.rank_bounds) == (None, (2, 4))
+    assert result.nearly_redundant and "may be chance" in str(result)
+
+
+def test_a_large_model_with_too_few_digits_is_undecided():
+    rng = np.random.default_rng(0)
+    transition, emission = rng.dirichlet([8] * 80, 80), rng.dirichlet([3] * 3, 80)
+    transition[0] = (transition[1] + transition[2]) / 2
+    assert hi.identifiability(hi.HMM(transition.round(4), emission.round(4))).identifiable is None
 
 
 def test_a_large_fitted_model_is_regular():

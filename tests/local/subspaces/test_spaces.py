@@ -8,8 +8,9 @@ import pytest
 
 import hmmident as hi
 from hmmident.local.subspaces import tangent
+from hmmident.models.precision import Precision
 from tests import planted
-from tests.word_jacobian import PRIME, Oracle, kernel, rank, residues, small_models
+from tests.word_jacobian import PRIME, Oracle, kernel, near_singular_points, rank, residues, small_models
 
 NAMES = ("G", "G1", "N", "N2", "N2P", "N3", "NP", "indistinguishable", "printed_NP", "printed_indistinguishable")
 MODELS = small_models(0, 30) + small_models(1, 8, largest=4, letters=2)
@@ -79,6 +80,35 @@ def test_floats_near_a_singular_point_never_give_a_third_dimension():
         model = hi.HMM([[0.7, 0.3], [0.4, 0.6]], [[3 / 7 + gap, 4 / 7 - gap], [3 / 7, 4 / 7]]).floating()
         found.append(hi.subspaces(model).dimension)
     assert found[:9] == [4] * 9 and found[-1] == 1 and set(found) <= {4, None, 1}
+
+
+@pytest.mark.parametrize("decimals", [3, 4])
+def test_few_decimals_never_make_a_model_more_singular(decimals):
+    for model in near_singular_points():
+        floating = model.floating(decimals=decimals).floating(Precision(*[0.5 * 10.0**-decimals] * 2))
+        assert hi.subspaces(floating).dimension in (Oracle(model.exact()).dimension(), None)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_hmms_with_a_singular_transition_matrix(seed):
+    rng = np.random.default_rng(seed)
+    model = planted.dense(rng, 5, 2)
+    model.transition[0] = model.transition[1] if seed % 2 else (model.transition[1] + model.transition[2]) / 2
+    model.emission[0] = model.emission[seed % 3]
+    oracle = Oracle(exact := model.exact(stationary=seed < 6))
+    wanted, basis = oracle.invisible(), oracle.rows(hi.subspaces(exact).indistinguishable.m_basis)
+    assert len(basis) == rank(basis) == rank(basis, wanted) == len(wanted)
+    assert hi.subspaces(exact.floating()).indistinguishable.dimension == len(wanted)
+
+
+@pytest.mark.parametrize(("states", "symbols"), [(70, 3), (9, 240)])
+def test_large_hmms_with_a_split_state(states, symbols):
+    rng = np.random.default_rng(0)
+    model = planted.split(rng, planted.dense(rng, states - 1, symbols))
+    for form in (model.exact(stationary=True), model.floating(stationary=True, decimals=8)):
+        # Each state's shares of the two halves are free.
+        assert hi.subspaces(form).indistinguishable.dimension == states
+        assert hi.exponential_family(form).dimension == states * (states + symbols - 3)
 
 
 def test_entries_below_the_rounding_are_not_taken_for_zeros():
