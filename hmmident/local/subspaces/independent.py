@@ -14,14 +14,7 @@ from hmmident.algebra.fields import Array
 from hmmident.algebra.floating import CLEAR_GAP
 from hmmident.errors import UndecidedError
 from hmmident.local.subspaces.products import between, commutator, factors, orthogonal_to, outer
-from hmmident.local.subspaces.rows import (
-    Rows,
-    combinations,
-    product,
-    relations,
-    require_room,
-    span,
-)
+from hmmident.local.subspaces.rows import Rows, combinations, product, relations, require_room, span
 from hmmident.local.subspaces.solutions import Candidates, Solutions
 from hmmident.local.subspaces.tangent import Frame, Point
 
@@ -113,9 +106,9 @@ class Equation:
     def unseen_emissions(self) -> Rows:
         """The changes of the emission matrix alone that solve the equation, flat."""
         states = Rows(self.left.rows[:0]) if len(self.left.rows) == self.size else relations(self.field, self._units)
-        letters = np.diff(np.eye(len(self.mixing), dtype=np.int64), axis=0)
         if not len(states.array):
             return Rows(self.field.zeros((0, self.size * len(self.mixing))))
+        letters = np.diff(np.eye(len(self.mixing), dtype=np.int64), axis=0)
         return Rows(outer(states.array, span(self.field, Rows(self.field.array(letters))).array), states.error)
 
 
