@@ -30,6 +30,11 @@ def quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return compact(a // b)
 
 
+def row_sums(values: np.ndarray) -> np.ndarray:
+    fits = values.dtype != object and magnitude(values) * values.shape[-1] < _SAFE
+    return compact(values.sum(axis=-1, dtype=np.int64 if fits else object))
+
+
 def row_multiples(values: np.ndarray) -> np.ndarray:
     """A positive common multiple of each row of positive integers, the least unless int64 wrapped by luck."""
     if values.dtype == object:

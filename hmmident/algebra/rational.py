@@ -81,6 +81,11 @@ class RationalArray(ExactArray):
         multiples = integers.row_multiples(self.denominators)
         return compact(times(self.numerators, quotient(multiples, self.denominators))), multiples
 
+    def sum(self, axis: int | None = None) -> "RationalArray":
+        terms: Any = self.ravel() if axis is None else np.moveaxis(self, axis, -1)  # type: ignore[type-var]
+        rows, multiples = terms.integer_rows()
+        return reduced_fractions(integers.row_sums(rows), multiples[..., 0])
+
     def __setitem__(self, index: Any, values: Any) -> None:
         values = QQ.array(values)
         if any(part.dtype == object for part in values.parts):

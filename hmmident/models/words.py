@@ -13,6 +13,7 @@ from hmmident.algebra.products import product_of
 from hmmident.algebra.rational import QQ
 from hmmident.errors import ModelError, quoted, suggestion
 from hmmident.models.chain import Chain
+from hmmident.models.condensing import MAX_STATES, condensed
 from hmmident.models.densities import exact_mass, log_density
 from hmmident.models.keys import Labels
 from hmmident.models.laws import FINITE, Law, whole_number
@@ -20,6 +21,8 @@ from hmmident.models.model import public
 
 MISSING, NEVER = -1, -2
 """Letter codes for a symbol that was not seen, and for one that the model cannot emit."""
+
+_BLOCK = 2048
 
 MAX_DELAY = 10**30
 MAX_EXACT_DELAY = 10_000
@@ -57,7 +60,8 @@ def encode(labels: Labels | None, letters: int, word: Any) -> list[int]:
             return int(symbol)
         raise ModelError(f"The model has no symbol {quoted(symbol)}.{suggestion(symbol, codes)}")
 
-    return list(map(code, symbols))
+    is_plain = isinstance(word, str) or (isinstance(word, np.ndarray) and word.ndim == 1 and word.dtype.kind in "iuU")
+    return list(map(cache(code) if is_plain else code, symbols))
 
 
 def _listed(word: Any) -> list[Any]:
@@ -71,7 +75,8 @@ def _listed(word: Any) -> list[Any]:
 def _observations(chain: Chain, word: Any) -> np.ndarray:
     width = len(chain.steps[0].laws[0].coordinates)
     try:
-        rows = [[math.nan] * width if item is None else np.ravel(item) for item in word]
+        is_array = isinstance(word, np.ndarray) and word.dtype != object
+        rows = word if is_array else [[math.nan] * width if item is None else np.ravel(item) for item in word]
         return np.array(rows, dtype=float).reshape(len(rows), width)
     except (TypeError, ValueError):
         raise ModelError(f"A word of this model is a sequence of observations of {width} numbers each.") from None
@@ -128,7 +133,7 @@ def _delayed(chain: Chain, field: Field, delay: int) -> Array:
     return row
 
 
-def _emitted(chain: Chain, field: Field, word: Any, delay: int) -> list[Any]:
+def _emitted(chain: Chain, field: Field, word: Any, delay: int) -> Any:
     """For each symbol, its letter code; with laws, each state's mass (exact) or log density (floats)."""
     items: Any = _observations(chain, word) if chain.has_laws else encode(chain.symbols, len(chain.symbol_labels), word)
     if chain.length is not None and delay + len(items) > chain.length:
@@ -138,15 +143,14 @@ def _emitted(chain: Chain, field: Field, word: Any, delay: int) -> list[Any]:
     if field.exact:
         return [field.array([exact_mass(law, x) for law in chain.step(delay + t).laws]) for t, x in enumerate(items)]
     if not chain.time_varying:
-        return list(np.array([log_density(law, items) for law in chain.steps[0].laws]).T)
+        return np.array([log_density(law, items) for law in chain.steps[0].laws]).T
     return [np.array([log_density(law, x[None])[0] for law in chain.step(delay + t).laws]) for t, x in enumerate(items)]
 
 
-def _factors(chain: Chain, field: Field, word: Any, delay: int, times: Any) -> Iterator[tuple[Array, Array]]:
+def _factors(chain: Chain, field: Field, emitted: Any, delay: int, times: Any) -> Iterator[tuple[Array, Array]]:
     """The matrices to multiply by, as (weights of the states, then a matrix); either may be ``None``."""
-    emitted = _emitted(chain, field, word, delay)
     if chain.continuous_time or times is not None:
-        spans = gaps(chain, getattr(word, "times", None) if times is None else times, len(emitted), delay)
+        spans = gaps(chain, times, len(emitted), delay)
     arrays = {id(b): b.array(field) for step in chain.steps for b in (step.emission, step.transition, step.joint) if b}
     by_letter = cache(lambda key, letter: arrays[key][letter])
     over: dict[float, np.ndarray] = {}
@@ -184,7 +188,8 @@ def probability(model: Chain, word: Any, delay: int, times: Sequence[float] | No
         mantissa, scale = _scaled_probability(model, word, delay, times)
         return mantissa * math.exp(scale) if scale < 709 else math.inf
     delay = whole_number("delay", delay, 0, MAX_DELAY)
-    factors = [part for pair in _factors(chain, field, word, delay, times) for part in pair if part is not None]
+    pairs = _factors(chain, field, _emitted(chain, field, word, delay), delay, times)
+    factors = [part for pair in pairs for part in pair if part is not None]
     return public(field, product_of(_delayed(chain, field, delay), factors, field.ones(chain.size)))[0]
 
 
@@ -196,18 +201,45 @@ def log_probability(model: Chain, word: Any, delay: int, times: Sequence[float] 
 def _scaled_probability(model: Chain, word: Any, delay: int, times: Sequence[float] | None) -> tuple[float, float]:
     """The probability as ``mantissa * exp(scale)``. The scale stays 0 unless the mantissa would underflow."""
     chain, delay = model.require_values("This probability"), whole_number("delay", delay, 0, MAX_DELAY)
-    factors = list(_factors(chain, RR, word, delay, times))
-    start = _delayed(chain, RR, delay)
+    times = getattr(word, "times", None) if times is None and chain.continuous_time else times
+    emitted, start, factors, scale = _emitted(chain, RR, word, delay), _delayed(chain, RR, delay), [], 0.0
+    if times is None and chain.size <= MAX_STATES and not (chain.time_varying or chain.continuous_time):
+        while len(emitted) >= _BLOCK:
+            own, part = _block(chain, emitted[:_BLOCK])
+            emitted, scale = np.asarray(emitted)[_BLOCK:], scale + part
+            factors += own
+    factors += _factors(chain, RR, emitted, delay, times)
     try:
         # A state that underflows may be the only one to explain a later symbol, so none may be lost.
         with np.errstate(under="raise"):
-            return _rescaled_pass(start, factors, chain.has_laws)
+            return _rescaled_pass(start, scale, factors, chain.has_laws)
     except FloatingPointError:
-        return 1.0, _logarithmic_pass(start, factors, chain.has_laws)
+        return 1.0, scale + _logarithmic_pass(start, factors, chain.has_laws)
 
 
-def _rescaled_pass(row: np.ndarray, factors: list[tuple[Array, Array]], logarithms: bool) -> tuple[float, float]:
-    scale = 0.0
+def _block(chain: Chain, emitted: Any) -> tuple[list[tuple[Array, Array]], float]:
+    """``_factors`` of a homogeneous chain, multiplied together as far as that is safe, and a logarithm taken out."""
+    step, scale = chain.steps[0], 0.0
+    moves = step.moves(RR, chain.size)
+    try:
+        with np.errstate(under="raise", invalid="raise"):
+            if step.joint:  # the two extra rows are those of NEVER and MISSING
+                matrices = np.concatenate([step.joint.array(RR), [0 * moves, moves]])[emitted]
+            elif step.emission:
+                weights = np.concatenate([step.emission.array(RR).T, [[0] * chain.size, [1] * chain.size]])
+                matrices = weights[emitted][:, :, None] * moves
+            else:
+                tops = emitted.max(axis=1, keepdims=True)
+                matrices, scale = np.exp(emitted - tops)[:, :, None] * moves, float(tops.sum())
+    except FloatingPointError:
+        return list(_factors(chain, RR, emitted, 0, None)), 0.0
+    matrices, taken = condensed(matrices)
+    return [(None, matrix) for matrix in matrices], scale + taken
+
+
+def _rescaled_pass(
+    row: np.ndarray, scale: float, factors: list[tuple[Array, Array]], logarithms: bool
+) -> tuple[float, float]:
     for weights, matrix in factors:
         if weights is not None and logarithms:
             largest = float(weights.max(where=row > 0, initial=-np.inf))

@@ -215,3 +215,27 @@ def test_a_long_exact_word_matches_plain_fractions():
     assert model.probability(word[:60]) == model.indexed().probability(word[:60]) == row.sum()
     exact = model.probability(word)
     assert math.log(exact.numerator) - math.log(exact.denominator) == pytest.approx(model.log_probability(word))
+
+
+def _forward_in_logarithms(model, logs):
+    with np.errstate(divide="ignore"):
+        row, moves = (np.log(np.array(part, dtype=float)) for part in (model.initial, model.transition))
+    for own in logs:
+        row = np.logaddexp.reduce((row + own)[:, None] + moves, axis=0)
+    return np.logaddexp.reduce(row)
+
+
+@pytest.mark.parametrize("moves", [[[0.9, 0.1], [0.2, 0.8]], [[1, 0], [0, 1]]])
+def test_long_words_lose_no_state(moves):
+    rng = np.random.default_rng(0)
+    model = hi.HMM(moves, [[0.999, 0.001, 0], [0.1, 0.4, 0.5]], [0.5, 0.5])
+    word = [*[0] * 4200, None, 2, *rng.integers(3, size=2100).tolist()]
+    with np.errstate(divide="ignore"):
+        logs = [0 if y is None else np.log(np.array(model.emission[:, y], dtype=float)) for y in word]
+    wanted = pytest.approx(_forward_in_logarithms(model, logs), rel=1e-12)
+    assert model.log_probability(word) == wanted and model.indexed().log_probability(word) == wanted
+    gaussian = hi.HMM(moves, [{"family": "normal", "mean": mean, "sd": 1} for mean in (0, 3)], [0.5, 0.5])
+    data = np.concatenate([rng.normal(size=3000), [1e4], rng.normal(size=4000)])
+    logs = -((data[:, None] - [0, 3]) ** 2 + np.log(2 * np.pi)) / 2
+    assert gaussian.log_probability(data) == pytest.approx(_forward_in_logarithms(gaussian, logs), rel=1e-12)
+    assert hi.HMM([[1]], [[1, 0]]).log_probability([0, 1] * 2048) == -np.inf
