@@ -11,7 +11,7 @@ import numpy as np
 
 from hmmident.algebra.expressions import FRACTIONS, Arithmetic, Expression, total
 from hmmident.algebra.floating import EPSILON
-from hmmident.algebra.rational import QQ, RationalArray
+from hmmident.algebra.rational import RationalArray
 from hmmident.errors import ModelError, quoted
 from hmmident.models.blocks import ROW_TOTALS, Block, as_rows, decimal_fractions, from_rows
 from hmmident.models.diagnosis import row_error, row_name
@@ -99,7 +99,9 @@ def _plain_rows(block: Block) -> np.ndarray:
         return np.zeros(0, dtype=int)
     if block.is_numeric:
         return np.arange(len(as_rows(block.numbers)))
-    return np.flatnonzero(~np.isin(block.rows, [*block.written, *block.stars]).any(axis=1))
+    plain = np.ones(block.rows.size, dtype=bool)
+    plain[[*block.written, *block.stars]] = False
+    return np.flatnonzero(plain[block.rows].all(axis=1))
 
 
 def _check(item: Written, block: Block) -> np.ndarray:
@@ -173,7 +175,7 @@ def _balanced(block: Block) -> Block:
     rows = as_rows(block.numbers)
     sums = rows[plain].sum(axis=1)
     if isinstance(rows, RationalArray):
-        off = QQ.nonzero(sums - ROW_TOTALS[block.kind])
+        off = sums != ROW_TOTALS[block.kind]
     else:
         off = np.abs(sums - ROW_TOTALS[block.kind]) > 8 * EPSILON * np.abs(rows[plain]).sum(axis=1)
     if not off.any():
@@ -209,7 +211,7 @@ def _closed(block: Block) -> Block:
 
 def _close_row(block: Block, row: int, written: dict[int, Expression]) -> None:
     places = [place for place in block.rows[row].tolist() if place in written]
-    fixed = block.rational.ravel()[block.rows[row]].sum().item()
+    fixed = sum(filter(None, block.rational.ravel()[block.rows[row]].tolist()), Fraction())
     row_sum = total([written[place] for place in places]) + fixed
     misses = [value - ROW_TOTALS[block.kind] for value in _samples(row_sum)]
     rounded = not isinstance(block.numbers, RationalArray)
