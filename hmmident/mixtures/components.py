@@ -38,6 +38,14 @@ def log_component(offset: Any, width: float, row: Any, shape: float) -> tuple[An
     return row[HEIGHT] - drop, slope, ROUNDING * (np.abs(slope) * displacement + 3 * drop + row[HEIGHT_ERROR])
 
 
+def log_sums(values: np.ndarray) -> np.ndarray:
+    """``log(sum(exp(values)))`` of each row, which may hold either infinity."""
+    top = values.max(axis=1)
+    with np.errstate(invalid="ignore"):
+        shares = np.exp(np.maximum(values - top[:, None], -700.0))  # underflow is slow
+        return np.where(np.isinf(top), top, top + np.log(shares.sum(axis=1)))
+
+
 class Components(NamedTuple):
     """The components of positive weight, from the narrowest to the widest and then from left to right."""
 

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmident.errors import ModelError
-from hmmident.mixtures.components import Components
-from hmmident.mixtures.mixture import Mixture, checked_mixture
+from hmmident.mixtures.components import Components, log_sums
+from hmmident.mixtures.mixture import CELLS_AT_ONCE, Mixture, checked_mixture, real_numbers
 from hmmident.results import Block, Result, Table, count, result
 
 MAX_ENVELOPE_COMPONENTS = 2_000
 
-_CELLS_AT_ONCE = 2**16
 _SLABS_SHOWN = 20
 
 
@@ -58,11 +57,10 @@ class Envelope(Result):
 
     def log_density_bounds(self, x: ArrayLike, *, adaptive: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds on the log-density at ``x``, up to rounding; with ``adaptive=False``, from log k."""
-        values = self.mixture.component_log_densities(x)
-        slab = _owners(self.edges, np.asarray(x, dtype=float))
-        largest, smallest = (
-            np.take_along_axis(values, rows[slab][..., None], axis=-1)[..., 0] for rows in (self.upper, self.lower)
-        )
+        points, rows = real_numbers("x", x), np.zeros(len(self.mixture), dtype=int)
+        rows[self.mixture.components.indices] = np.arange(len(self.mixture.components.indices))
+        slab = _owners(self.edges, points)
+        largest, smallest = (self.mixture.row_log_densities(points, rows[k[slab]]) for k in (self.upper, self.lower))
         log_size = math.log(np.count_nonzero(self.mixture.weights))
         least, most = (self.residual_lower[slab], self.residual_upper[slab]) if adaptive else (0.0, log_size)
         return np.maximum(largest + least, smallest + log_size), largest + most
@@ -181,20 +179,15 @@ def _contest(
 
 def _residuals(components: Components, edges: np.ndarray, rows: np.ndarray, ceiling: float = np.inf) -> np.ndarray:
     """For each slab: the least and the most of log(density / component ``rows[slab]``), and the largest log-ratio."""
-    found, step = np.empty((3, len(rows))), max(1, _CELLS_AT_ONCE // len(components.table))
+    found, step = np.empty((3, len(rows))), max(1, CELLS_AT_ONCE // len(components.table))
     for first in range(0, len(rows), step):
         part = slice(first, first + step)
         least, most = components.log_ratio_ranges(edges[:-1][part], edges[1:][part], rows[part])
         own = np.arange(len(least)), rows[part]
         least[own] = most[own] = 0.0
         least, most = np.minimum(least, ceiling), np.minimum(most, ceiling)
-        found[:, part] = _log_sum(least), _log_sum(most), most.max(axis=1)
+        found[:, part] = log_sums(least), log_sums(most), most.max(axis=1)
     return found
-
-
-def _log_sum(values: np.ndarray) -> np.ndarray:
-    top = values.max(axis=1)
-    return top + np.log(np.exp(values - top[:, None]).sum(axis=1))
 
 
 def _guarded(edges: np.ndarray, doubtful: np.ndarray) -> np.ndarray:

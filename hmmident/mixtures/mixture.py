@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmident.errors import ModelError, quoted, suggestion
-from hmmident.mixtures.components import Components, gamma_components, normal_components
+from hmmident.mixtures.components import Components, gamma_components, log_sums, normal_components
 from hmmident.results import count, plain
 
 MAX_COMPONENTS = 10_000
@@ -17,6 +17,7 @@ MAX_COMPONENTS = 10_000
 MAX_MAGNITUDE = 1e50
 SHAPES = (1e-6, 1e9)
 MIN_RELATIVE_SD = 1e-14
+CELLS_AT_ONCE = 2**14
 
 _PARAMETERS = {
     "normal": ("means", "sds"),
@@ -93,22 +94,27 @@ class Mixture:
 
     def component_log_densities(self, x: ArrayLike) -> np.ndarray:
         """``log(weight * density)`` of each component at ``x``, along a new last axis."""
-        points = _numbers("x", x)[..., None]
+        points = real_numbers("x", x)[..., None]
         values = np.full((*points.shape[:-1], len(self)), -np.inf)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            if self.family == "normal":
-                found = self.components.log_densities(points, slice(None))[0]
-            else:
-                found = self.components.log_densities(np.log(points), slice(None))[0] - np.log(points)
-                found = np.where(points == 0, self._log_densities_at_zero(), found)
-                found = np.where((points < 0) | (points == np.inf), -np.inf, found)
-        values[..., self.components.indices] = found
+        values[..., self.components.indices] = self.row_log_densities(points, slice(None))
         return values
+
+    def row_log_densities(self, points: np.ndarray, rows: Any) -> np.ndarray:
+        """``log(weight * density)`` of ``rows`` of ``components`` at ``points``, broadcast together."""
+        if self.family == "normal":
+            return self.components.log_densities(points, rows)[0]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = self.components.log_densities(np.log(points), rows)[0] - np.log(points)
+            if (points == 0).any():
+                found = np.where(points == 0, self._log_densities_at_zero()[rows], found)
+        return np.where((points < 0) | (points == np.inf), -np.inf, found)
 
     def log_density(self, x: ArrayLike) -> np.ndarray:
         """The logarithm of the density at ``x``, accurate far into the tails."""
-        with np.errstate(invalid="ignore"):
-            return np.logaddexp.reduce(self.component_log_densities(x), axis=-1)
+        points = real_numbers("x", x)
+        blocks = np.array_split(points.reshape(-1, 1), 1 + points.size * len(self) // CELLS_AT_ONCE)
+        sums = [log_sums(self.row_log_densities(block, slice(None))) for block in blocks]
+        return np.concatenate(sums).reshape(points.shape)[()]
 
     def density(self, x: ArrayLike) -> np.ndarray:
         """The density at ``x``."""
@@ -135,10 +141,10 @@ class Mixture:
             return 1.0, math.sqrt(2) * self._values[0], 2
         return self._values[0], self._values[1], 1
 
-    def _log_densities_at_zero(self) -> Any:
+    def _log_densities_at_zero(self) -> np.ndarray:
         shape, scales, power = self._as_gamma()
         if shape * power != 1:
-            return math.copysign(math.inf, 1 - shape * power)
+            return np.full(len(self.components.indices), math.copysign(math.inf, 1 - shape * power))
         return (np.log(self.weights) - np.log(scales))[self.components.indices]
 
     def __len__(self) -> int:
@@ -164,7 +170,7 @@ def checked_mixture(name: str, value: object) -> Mixture:
     return value
 
 
-def _numbers(name: str, given: ArrayLike) -> np.ndarray:
+def real_numbers(name: str, given: ArrayLike) -> np.ndarray:
     try:
         if np.asarray(given).dtype.kind in "iufO":
             return np.array(given, dtype=float)
@@ -175,7 +181,7 @@ def _numbers(name: str, given: ArrayLike) -> np.ndarray:
 
 def _vector(name: str, given: ArrayLike, least: float, most: float) -> np.ndarray:
     """One number a component. Columns, as scikit-learn and hmmlearn keep them, are accepted."""
-    values = _numbers(name, given)
+    values = real_numbers(name, given)
     if not values.size or values.size not in (1, *values.shape):
         raise ModelError(f"{name} has shape {values.shape}. Give one number for each component of a univariate law.")
     values = values.ravel()

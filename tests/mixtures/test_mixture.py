@@ -72,3 +72,9 @@ def test_fractions_and_the_shapes_of_fitted_estimators_are_accepted():
 def test_bad_input(arguments, message):
     with pytest.raises(ModelError, match=message):
         Mixture(*arguments)
+
+
+def test_densities_at_many_points_keep_their_shape_and_order():
+    means, points = np.linspace(-3, 3, 50), np.random.default_rng(0).normal(size=(40, 30))
+    expected = np.exp(-((points[..., None] - means) ** 2) / 2).mean(-1) / np.sqrt(2 * np.pi)
+    assert Mixture.normal(np.full(50, 0.02), means, 1).density(points) == pytest.approx(expected, rel=1e-13)
