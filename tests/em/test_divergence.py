@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from hmmident import InfeasibleError, ModelError, em
-from hmmident import geometry as g
+from hmmident import InfeasibleError, ModelError, em, geometry as g
 
 SOURCE = [0.6, 0.4]
 COSTS = np.array([[[0, 1, 0.3], [1, 0, 0.4]], [[0, 0, 1], [0, 0.2, 1]]])

@@ -6,8 +6,7 @@ import scipy.linalg
 import scipy.optimize
 import scipy.sparse
 
-from hmmident import InfeasibleError, ModelError
-from hmmident import geometry as g
+from hmmident import InfeasibleError, ModelError, geometry as g
 
 
 def systems():

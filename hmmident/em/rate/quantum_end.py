@@ -71,7 +71,7 @@ def _low_end(task: Task, near: float = NEAR) -> _End | None:
     points, costs = task.first_point()[None], np.zeros(0)
     potential = np.zeros(split)
     for stage, tau in enumerate(STAGES):
-        member = task._replace(states=states).with_marginal(_guess(states, points, tau))
+        member = task._replace(states=states).with_marginal(_guess(states, points, tau), -1e-4 / tau)
         cost = states.repaired(member).cost
         if cost + potential @ states.reference < task.limit - near:
             return None
@@ -80,9 +80,9 @@ def _low_end(task: Task, near: float = NEAR) -> _End | None:
         points, costs = np.vstack([points[:stage], member.point]), np.append(costs, cost) - shift @ states.reference
         points[:, :split] += points[:, -1:] * shift
         points[:, :split] -= points[:, split - 1, None] * identity
-        states = Framed.of(states.spectrum, member.vectors, (member.logs - member.logs.max()) / tau)
+        states = slack = Framed.of(states.spectrum, member.vectors, (member.logs - member.logs.max()) / tau)
         potential += shift
-    return _matched(task, member, states, potential, points, costs)
+    return _matched(task, member, slack, potential, points, costs)
 
 
 def _guess(states: Full, points: np.ndarray, tau: float) -> np.ndarray:

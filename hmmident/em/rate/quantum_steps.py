@@ -116,11 +116,11 @@ class Task(NamedTuple):
         witness = state, None if self.at_end else member.point
         self.search.reduce_upper(states.information(state) + allowance + self.rounding(member), witness)
 
-    def with_marginal(self, point: np.ndarray) -> Member:
+    def with_marginal(self, point: np.ndarray, accuracy: float = SETTLED) -> Member:
         """The member with the right reference marginal, at the ``S`` and ``tau`` of ``point``."""
-        return self._replace(at_end=True).m_step(point)
+        return self._replace(at_end=True).m_step(point, accuracy=max(accuracy, SETTLED))
 
-    def m_step(self, point: np.ndarray, error: float = 0.0) -> Member:
+    def m_step(self, point: np.ndarray, error: float = 0.0, accuracy: float = SETTLED) -> Member:
         """The state nearest to the product with output ``exp(S)`` that has the right marginal and mean cost."""
         states, free, limit = self.states, self.free, self.limit
         target, scales = (
@@ -131,7 +131,7 @@ class Task(NamedTuple):
 
         def accept(_: np.ndarray, here: Expansion) -> bool:
             slope = here.gradient - target
-            if (np.abs(slope) <= SETTLED * scales).all():
+            if (np.abs(slope) <= accuracy * scales).all():
                 return True  # near the end of the range, the point would run far in pursuit of rounding errors
             if self.at_end:
                 return False
