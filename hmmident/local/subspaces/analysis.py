@@ -88,7 +88,8 @@ class Subspaces(Result):
         )
         if given.field.exact != tangent.own.field.exact and tangent.model.exact:
             raise ModelError("The model is exact and these functions are rounded. Give fractions, or model.floating().")
-        return Subspace("span", tangent.field_for(given.field), partial(spanned, given, representation))
+        build = partial(spanned, given, representation)
+        return Subspace("span", tangent.field_for(given.field), build, rounded=not given.field.exact)
 
     def representative(self, function: Any) -> Any:
         """Lemma 8: the member of G1 that differs from ``function`` by one of N, in the e-representation."""

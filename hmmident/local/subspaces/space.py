@@ -13,6 +13,9 @@ from hmmident.local.subspaces.functions import Functions, read_functions
 from hmmident.local.subspaces.rows import Rows, TooLargeError, new_rows, pivots, span
 from hmmident.local.subspaces.tangent import Point, Tangent
 
+_CROSS_CHECKED = 400
+"""Up to this many entries, a singular point in floats must be one for ``identifiability`` too."""
+
 
 class Subspace:
     """A space of directions at a model.
@@ -35,7 +38,10 @@ class Subspace:
         tangent: Tangent,
         build: Callable[[Point], Rows],
         formula: Callable[[Point], int | None] | None = None,
+        rounded: bool = False,
     ) -> None:
+        """A ``rounded`` space holds functions with floating weights, so it has no images modulo primes."""
+        self._rounded = rounded
         self.name, self.tangent, self._build, self._formula = name, tangent, build, formula
         self._rows: dict[Point, Rows] = {}
 
@@ -50,7 +56,7 @@ class Subspace:
         return len(self.rows(point).array) if known is None else known
 
     def _rests_on_ranks(self) -> bool:
-        return self.tangent.own in self._rows
+        return not self._rounded and self.tangent.own in self._rows
 
     def _is_proof(self, point: Point) -> bool:
         return False
@@ -63,14 +69,22 @@ class Subspace:
     def _dimension(self) -> int:
         tangent = self.tangent
         dimension = tangent.measure(self.dimension_at, is_proof=self._is_proof)
-        witnesses = tangent.generic_points(), tangent.images()
-        at_risk = dimension and self._rests_on_ranks() and not tangent.is_sharp
-        if at_risk and all(dimension != self.dimension_at(next(points)) for points in witnesses):
+        if dimension and not tangent.model.exact and self._rests_on_ranks() and not self._is_believed(dimension):
             raise UndecidedError(
                 "A singular model lies within the rounding, but with so few digits or such small entries that may be "
                 "chance. Give more digits, or fractions, or build the model with exact=True."
             )
         return dimension
+
+    def _is_believed(self, dimension: int) -> bool:
+        """Whether a floating dimension is the generic one, that of the numbers as stored, or beyond chance."""
+        tangent, layout = self.tangent, self.tangent.layout
+        if layout.size > _CROSS_CHECKED and tangent.is_sharp:
+            return True
+        if any(dimension == self.dimension_at(next(points)) for points in (tangent.generic_points(), tangent.images())):
+            return True
+        hidden = equations.invisible(tangent.own)
+        return tangent.is_sharp and tangent.measured_rank == layout.size - layout.rows - hidden.dimension()
 
     @cached_property
     def dimension(self) -> int | None:
@@ -132,7 +146,9 @@ class Subspace:
         ):
             raise ModelError("Subspaces can be combined only with those of the same model.")
         tangent = other.tangent if other.tangent.direct else self.tangent
-        return Subspace(f"({self.name} {sign} {other.name})", tangent, partial(combined, operation, (self, other)))
+        rounded = self._rounded or other._rounded
+        build = partial(_combined_if_decided if rounded else combined, operation, (self, other))
+        return Subspace(f"({self.name} {sign} {other.name})", tangent, build, rounded=rounded)
 
     def __add__(self, other: "Subspace") -> "Subspace":
         return self._with("+", equations.total, other)
@@ -226,6 +242,12 @@ class Quotient:
 
 def combined(operation: Callable[..., Rows], parts: tuple[Subspace, ...], point: Point) -> Rows:
     return operation(point, *(part.rows(point) for part in parts))
+
+
+def _combined_if_decided(operation: Callable[..., Rows], parts: tuple[Subspace, ...], point: Point) -> Rows:
+    for part in parts:
+        part.require_dimension()
+    return combined(operation, parts, point)
 
 
 def _directions(functions: Functions, representation: str, point: Point) -> Rows:

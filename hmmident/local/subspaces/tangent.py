@@ -15,6 +15,7 @@ from hmmident.algebra.modular import Modular
 from hmmident.algebra.rational import QQ
 from hmmident.equivalence.spaces import spaces
 from hmmident.errors import ModelError, UndecidedError
+from hmmident.local.identifiability import identifiability
 from hmmident.local.identifiability.chance import has_sure_dimensions, is_sharp
 from hmmident.local.identifiability.corollary import States
 from hmmident.local.identifiability.rounding import COMPUTED
@@ -185,16 +186,10 @@ class Tangent:
 
     @cached_property
     def _has_faint_entries(self) -> bool:
-        """Whether a rank may lose an entry, or a product of entries that are known to many digits.
-
-        Without zeros, small entries matter only if they are all that leads into a state.
-        """
-        own = self.own
-        inflows = (own.system.transition * (1 - np.eye(self.layout.states))).max(axis=0)
-        faintest = inflows.min() if self.layout.full and self.layout.states > 1 else own.entries.min()
+        """Whether the conditions on the zeros may lose an entry, or a product of entries known to many digits."""
         # At a minimal point only a coincidence lowers a rank, so less is needed to doubt one.
-        factors = 1 if self.model.precision.absolute else 4 if own.minimal else 2
-        return faintest**factors < CLEAR_GAP * own.noise
+        factors = 1 if self.model.precision.absolute else 4 if self.own.minimal else 2
+        return not self.layout.full and self.own.entries.min() ** factors < CLEAR_GAP * self.own.noise
 
     @cached_property
     def is_sharp(self) -> bool:
@@ -206,6 +201,11 @@ class Tangent:
         except UndecidedError:
             return False
         return clear and not self._has_faint_entries and is_sharp(self.own.states)
+
+    @cached_property
+    def measured_rank(self) -> int | None:
+        """The local dimension as ``identifiability`` finds it, which measures errors where the subspaces bound them."""
+        return identifiability(self.model, known_initial=True, rng=self.rng).rank
 
     def points(self) -> Iterator[Point]:
         """The model itself, or its ``images``."""

@@ -145,6 +145,16 @@ def test_a_large_model_with_too_few_digits_is_undecided():
     assert hi.identifiability(hi.HMM(transition.round(4), emission.round(4))).identifiable is None
 
 
+@pytest.mark.parametrize("saved", [{"decimals": 8}, {"dtype": np.float32}])
+def test_a_rare_state_does_not_lower_the_rank(saved):
+    for seed in range(6):
+        model = planted.dense(np.random.default_rng(seed), 4, 2)
+        model = model._replace(transition=planted.stochastic(model.transition * [Fraction(1, 10**6), 1, 1, 1]))
+        floating = model.floating(stationary=True, **saved).indexed()
+        assert hi.identifiability(floating, rng=0).rank_bounds[1] == 16
+        assert hi.subspaces(floating).dimension in (16, None)
+
+
 def test_a_large_fitted_model_is_regular():
     rng = np.random.default_rng(0)
     transition, emission = rng.dirichlet(np.ones(200), 200), rng.dirichlet(np.ones(4), 200)

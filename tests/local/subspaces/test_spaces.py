@@ -111,6 +111,12 @@ def test_large_hmms_with_a_split_state(states, symbols):
         assert hi.exponential_family(form).dimension == states * (states + symbols - 3)
 
 
+def test_spans_of_floats_at_a_model_with_few_decimals():
+    spaces = hi.subspaces(hi.HMM([[0.3001, 0.7], [0.8, 0.2]], [[0.2, 0.8], [0.9, 0.1]]))
+    mine = spaces.span([{"transition[0,1]": np.pi}, {"emission[:,0]": np.e}])
+    assert (mine.dimension, (mine + spaces.N).dimension, (spaces.N + spaces.indistinguishable).dimension) == (2, 4, 2)
+
+
 def test_entries_below_the_rounding_are_not_taken_for_zeros():
     faint = hi.IndexedHMM([[[1 / 3, 0], [1 / 7, 1e-30]], [[1 / 3, 1 / 3], [0, 6 / 7]]])
     generic = Oracle(hi.IndexedHMM([[["1/3", 0], ["1/7", "1/7"]], [["1/3", "1/3"], [0, "5/7"]]])).dimension()
