@@ -135,7 +135,7 @@ def _by_blocks(field: Field, rows: Array) -> Array:
 
 def combinations(field: Field, rows: Rows, conditions: Rows) -> Rows:
     """The combinations of ``rows`` under which the rows of ``conditions`` add up to zero."""
-    if not conditions.array.size:
+    if not conditions.array.size or (field.exact and not field.nonzero(conditions.array).any()):
         return rows
     found = relations(field, conditions)
     return Rows(product(field, found.array, rows.array), found.error + rows.error)
