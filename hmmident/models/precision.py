@@ -102,9 +102,12 @@ def precision_of_digits(values: np.ndarray) -> Precision:
     digits, exponents = significant_digits(values), _exponents(values)
     if digits.max() > 9 and values.max() < 1e38 and (values.astype(np.float32) == values).all():
         return SINGLE
-    if digits.max() > 15:
-        return DOUBLE
     decimals = digits - 1 - exponents
+    if digits.max() > 15:
+        # Even 16 decimals cut small entries short.
+        small = values < 1e-3
+        is_cut = small.any() and TYPED_DIGITS < digits[small].max() <= 14 and decimals[small].max() <= 18
+        return Precision(EPSILON, float(f"5e{-1 - max(decimals[small].max(), 16)}")) if is_cut else DOUBLE
     absolute = float(f"5e{-1 - decimals.max()}")
     if decimals[exponents == exponents.max()].max() == decimals.max():
         # A fixed number of decimals, unless these are the many significant digits of a format that drops the units.

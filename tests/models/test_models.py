@@ -239,3 +239,11 @@ def test_long_words_lose_no_state(moves):
     logs = -((data[:, None] - [0, 3]) ** 2 + np.log(2 * np.pi)) / 2
     assert gaussian.log_probability(data) == pytest.approx(_forward_in_logarithms(gaussian, logs), rel=1e-12)
     assert hi.HMM([[1]], [[1, 0]]).log_probability([0, 1] * 2048) == -np.inf
+
+
+@pytest.mark.parametrize("decimals", [16, 17, 18])
+def test_many_decimals_still_cut_small_entries(decimals):
+    first = np.array([1 / 3, 2 / 3 - 1e-6 / 7, 1e-6 / 7])
+    rows = [first, [2 / 7, 5 / 7 - 1e-7 / 3, 1e-7 / 3]]
+    emission = [[float(f"{x:.{decimals}f}") for x in row] for row in rows]
+    assert hi.compare(*(hi.HMM(T, own) for own in (rows, emission))).equivalent
