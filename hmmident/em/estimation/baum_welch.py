@@ -96,7 +96,7 @@ class BaumWelch:
         for _ in range(20):
             moved[self.tied] = point[self.tied] + step
             entries = problem.entries(moved)
-            if entries is not None and self._gain(found, curvature, entries) > -1e-9 and problem.is_definite(entries):
+            if entries is not None and self._gain(found, curvature, entries) > -1e-9:
                 return moved[self.tied]
             step = step / 2
         return point[self.tied]

@@ -58,7 +58,7 @@ class Problem:
         entries = self.chart.entries(point)
         if not (self.domain.slacks(point, entries) >= -8 * ROUNDING).all() or not math.isfinite(entries.sum()):
             return None
-        return self.domain.clamped(entries)
+        return self.domain.clamped(entries) if self._is_definite(entries) else None
 
     def evaluate(self, point: np.ndarray) -> Evaluation | None:
         entries = self.entries(point)
@@ -87,7 +87,8 @@ class Problem:
         """The complete-data information in some parameters, from their ``jacobian`` on the sorted ``places``."""
         metric = (jacobian.T * curvature[places]) @ jacobian
         for means, covariance in self._normals:
-            inverse, draws = np.linalg.inv(found.entries[covariance]), found.exposure[means].max() + 1e-12
+            ridged = found.entries[covariance] * (1 + 1e-13 * np.eye(len(means)))  # it may be collapsing onto a plane
+            inverse, draws = np.linalg.inv(ridged), found.exposure[means].max() + 1e-12
             for own, weights in ((means, inverse), (covariance.ravel(), np.kron(inverse, inverse) / 2)):
                 moving = np.isin(own, places)
                 rows = jacobian[np.searchsorted(places, own[moving])]
@@ -101,7 +102,7 @@ class Problem:
         jacobian = self.chart.jacobian(point, places)
         return inverse_root(self.metric(found, self.curvature(found, capped=True), jacobian, places))
 
-    def is_definite(self, entries: np.ndarray) -> bool:
+    def _is_definite(self, entries: np.ndarray) -> bool:
         """Whether the covariances are positive definite, which no limit on single entries ensures."""
         try:
             for _, covariance in self._normals:

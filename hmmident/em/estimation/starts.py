@@ -106,9 +106,7 @@ class Starts:
         return values + np.clip(step, 0.9 * (lowest - values), 0.9 * (highest - values))
 
     def _is_inside(self, point: np.ndarray) -> bool:
-        entries = self.problem.entries(point)
-        slacks = self.domain.slacks(point)
-        return entries is not None and bool((slacks > 0).all()) and self.problem.is_definite(entries)
+        return self.problem.entries(point) is not None and bool((self.domain.slacks(point) > 0).all())
 
     def _drawn_in(self, point: np.ndarray, least: float) -> np.ndarray:
         """The point if it is inside, or else one on the way to the anchor that is."""

@@ -33,9 +33,20 @@ class Sample(NamedTuple):
         return np.cumsum(self.lengths) - self.lengths
 
     @property
+    def seen(self) -> np.ndarray:
+        return self.observations != MISSING if self.observations.ndim == 1 else ~np.isnan(self.observations).all(1)
+
+    @property
+    def longest(self) -> int:
+        """The length of the longest sequence, without missing values at its end, which pad arrays."""
+        if (seen := self.seen)[self.firsts + self.lengths - 1].all():
+            return int(self.lengths.max())
+        return max(1, int((np.maximum.reduceat(seen * np.arange(1, len(seen) + 1), self.firsts) - self.firsts).max()))
+
+    @property
     def size(self) -> float:
         """The weighted number of observations that are not missing."""
-        seen = self.observations != MISSING if self.observations.ndim == 1 else ~np.isnan(self.observations).all(1)
+        seen = self.seen
         return float(self.weights @ (self.lengths if seen.all() else np.add.reduceat(seen, self.firsts, dtype=int)))
 
 

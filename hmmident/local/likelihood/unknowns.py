@@ -114,7 +114,7 @@ def generic_verdict(chart: Chart, samples: list[Sample], rng: np.random.Generato
     size = len(chart.names)
     if isinstance(chart, FamilyChart) or not size:
         return Verdict(chart.rank if isinstance(chart, FamilyChart) else 0, (), None)
-    seen = {id(sample.chain): shortened(sample.chain, int(sample.lengths.max())) for sample in samples}
+    seen = {id(sample.chain): shortened(sample.chain, sample.longest) for sample in samples}
     chains = [seen[id(chain)] for chain in chart.model.cohorts if id(chain) in seen]
     design = Cohorts(chains) if isinstance(chart.model, Cohorts) else chains[0]
     # Cohorts name their stars by position, which changes when one is left out.

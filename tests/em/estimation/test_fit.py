@@ -73,6 +73,8 @@ def test_only_the_product_of_the_last_survival_and_capture_has_a_standard_error(
 def test_the_rank_is_that_of_the_data_at_hand():
     found = hi.fit(free(2, 2), [[0, 0], [0, 1], [1, 0], [1, 1]], [40, 10, 10, 30], rng=0, starts=3)
     assert found.rank == 2 and len(found.unidentifiable) == 8
+    padded = [[first, second, *[None] * 8] for first in (0, 1) for second in (0, 1)]
+    assert hi.fit(free(2, 2), padded, [40, 10, 10, 30], rng=0, starts=3).aic == pytest.approx(found.aic)
     found = hi.fit(hi.builders.cormack_jolly_seber(3), [[1, 0], [1, 1]], [3, 2], rng=0, starts=2)
     assert found.rank == 1 and set(found.standard_errors.values()) == {None}
 
@@ -145,6 +147,18 @@ def test_spreads_do_not_collapse_onto_ties():
     assert found.converged and min(found.estimates["s"], found.estimates["t"]) > 0.7
     found = hi.fit(model, np.ones(20), rng=0, starts=2)
     assert not found.converged and "collapsed" in repr(found)
+
+
+def test_covariances_that_have_no_definite_maximum():
+    def channels(count):
+        covariance = [[f"c{min(i, j)}{max(i, j)}" for j in range(count)] for i in range(count)]
+        return hi.HMM([[1]], [{"family": "multivariate_normal", "mean": ["*"] * count, "covariance": covariance}])
+
+    x, noise = np.random.default_rng(0).standard_normal((2, 90, 1))
+    assert not hi.fit(channels(2), x * [1, 2], rng=0, starts=6).converged
+    # Seen only in pairs, each channel is against each other one, which no three channels can be.
+    pairs = np.array([np.roll(row, k) for k, row in enumerate(x * [1, -1, np.nan] + noise * [0.2, 0, 0])])
+    assert not hi.fit(channels(3), pairs, rng=0, starts=2).converged
 
 
 def test_a_start_on_its_way_to_collapse_is_no_maximum():
