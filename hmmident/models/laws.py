@@ -54,6 +54,12 @@ class Law:
             return ("real",) * self.parameters["mean"].shape[0]
         return ("real",) if self.family in ("normal", "exponential") else ("count",)
 
+    @cached_property
+    def shape(self) -> tuple[Any, ...]:
+        """What laws share that differ only in their parameters' values."""
+        sizes = (block.shape for block in self.parameters.values())
+        return self.family, self.trials, *sizes, *(part.shape for part in self.parts)
+
     @property
     def blocks(self) -> Iterator[Block]:
         yield from self.parameters.values()

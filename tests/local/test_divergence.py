@@ -134,3 +134,24 @@ def test_refusals():
         hi.entropy_rate(free(2, 2))
     with pytest.raises(hi.ModelError, match="normal laws"):
         hi.marginal_divergence(ZOO["links"], ZOO["links"])
+
+
+@pytest.mark.parametrize("emission", [[[0.9, 0.1], [0.2, 0.8]], [normal(0, 1), normal(2, 1)]])
+def test_models_that_differ_only_in_a_rare_move(emission):
+    first, second = (hi.HMM([[1 - x, x], [x, 1 - x]], emission) for x in (1e-9, 2e-9))
+    rate = hi.divergence_rate(first, second, tolerance=0.03, rng=0)
+    assert rate.value == pytest.approx(1e-9 * (1 - math.log(2)), rel=0.1, abs=0)
+
+
+@pytest.mark.parametrize("weight", [0.1, 1e-3, 1e-9])
+def test_mass_where_the_first_model_never_goes(weight):
+    wider = {"family": "mixture", "weights": [1 - weight, weight], "components": [normal(0, 1), normal(20, 1)]}
+    rate = hi.divergence_rate(hi.HMM([[1]], [normal(0, 1)]), hi.HMM([[1]], [wider]), rng=0)
+    assert rate.value == pytest.approx(-math.log1p(-weight), rel=1e-5, abs=0)
+
+
+def test_a_hole_in_a_law_is_not_overlooked():
+    laws = [{"family": "categorical", "probabilities": row} for row in ([0.5, 0, 0.5], [0.3, 0.4, 0.3])]
+    first, second = hi.HMM([[0, 1], [0, 1]], laws[::-1], [1, 0]), hi.HMM(SEEN, laws, [0.5, 0.5])
+    with pytest.raises(hi.ModelError, match="Give length"):
+        hi.divergence_rate(first, second)

@@ -11,7 +11,8 @@ from hmmident.equivalence.systems.linearize import shared_alphabet
 from hmmident.errors import ModelError, quoted
 from hmmident.io import convert
 from hmmident.local.divergence.regimes import by_regimes
-from hmmident.local.divergence.sums import Estimate, Pair, bracketed, simulated, summed
+from hmmident.local.divergence.simulation import simulated
+from hmmident.local.divergence.sums import Estimate, Pair, bracketed, summed
 from hmmident.local.divergence.supports import escapes
 from hmmident.local.information.result import positive, spoken
 from hmmident.local.likelihood.filters import Filters

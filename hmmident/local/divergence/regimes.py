@@ -4,7 +4,6 @@ One long sequence ends in one closed class of the first chain. In the end it is 
 of the second that it has not ruled out, also by a transient one. Filters may take arbitrarily long to find that out.
 """
 
-import copy
 import math
 from collections.abc import Callable
 
@@ -52,11 +51,9 @@ def _held(filters: Filters, classes: list[np.ndarray]) -> tuple[Filters, list[fl
             costs[-1] = -math.log1p(-leak) if leak < 0.5 else -found.log_root
             factors[states] = 0
             factors[np.ix_(states, states)] = np.exp(found.log_right - found.log_right[:, None] - found.log_root)
-    held, scaled = copy.copy(filters), np.where(step.moves > 0, step.moves * factors[:, None], 0)
-    held.steps = [step._replace(moves=scaled)]
-    if len(scaled) > 1:
-        held.steps = [step._replace(moves=scaled, emission=scaled.sum(axis=3).transpose(1, 2, 0))]
-    return held, costs
+    scaled = np.where(step.moves > 0, step.moves * factors[:, None], 0)
+    emission = scaled.sum(axis=3).transpose(1, 2, 0) if len(scaled) > 1 else step.emission
+    return filters.with_steps([step._replace(emission=emission, moves=scaled)], filters.entries), costs
 
 
 def by_regimes(pair: Pair, estimate: Callable[[Pair], Estimate], rng: np.random.Generator) -> Estimate | None:

@@ -1,4 +1,4 @@
-"""Mean losses of prediction: summed over words, with bounds, or simulated."""
+"""Mean losses of prediction: summed over words, or bounded by such sums."""
 
 import math
 from collections.abc import Callable
@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmident.algebra.chains import reachable
-from hmmident.local.likelihood.filters import Filters, merged, schedule
+from hmmident.local.likelihood.filters import Filters, merged
 
 _TREE_FLOATS = 1 << 20
 _TREE_WORK = 1 << 22
 _GAP = 1e-10
-_WORK = 2e5
-"""Simulation ends after this many multiples of its tolerance's reciprocal, in updates of one state."""
 
 
 class Estimate(NamedTuple):
@@ -76,7 +74,7 @@ def _excess(chances: np.ndarray, predicted: np.ndarray, elsewhere: np.ndarray) -
     return np.where(chances > 0, chances * (ratios - 1 - np.log(ratios)), predicted).sum(axis=0) + elsewhere
 
 
-def _loss(pair: Pair, chances: np.ndarray, others: np.ndarray, time: int) -> np.ndarray:
+def loss(pair: Pair, chances: np.ndarray, others: np.ndarray, time: int) -> np.ndarray:
     return _surprise(chances, chances) if pair.second is None else _excess(chances, *pair.predicted(others, time))
 
 
@@ -85,7 +83,7 @@ def summed(pair: Pair, length: int) -> Estimate | None:
     (laws, others), weights, total, work = starts(pair, length), np.ones(1), 0.0, 0
     for time in range(length):
         chances = pair.first.masses(laws, time)[:, 0]
-        total += float(_loss(pair, chances, others, time) @ weights)
+        total += float(loss(pair, chances, others, time) @ weights)
         if time + 1 == length or total == math.inf:
             break
         symbols, parents = np.nonzero(chances * weights > 1e-200)
@@ -140,48 +138,3 @@ def bracketed(pair: Pair) -> Estimate:
 def _branched(advance: Callable[..., Any], laws: np.ndarray, width: int, symbols: Any, parents: Any) -> np.ndarray:
     chosen = (parents[:, None] * width + np.arange(width)).ravel()
     return advance(np.take(laws, chosen, axis=2), 0, np.repeat(symbols, width))[0]
-
-
-def simulated(pair: Pair, length: int | None, tolerance: float, rng: Any, show: Callable[[str], None]) -> Estimate:
-    """The mean loss over independent sequences, until its standard error is within the share ``tolerance``."""
-    chains = [each for each in pair[:2] if isinstance(each, Filters)]
-    weights = max((schedule(each, length) for each in chains), key=len)
-    if pair.period > 1:
-        kept = -(-np.count_nonzero(weights) // pair.period) * pair.period
-        weights = np.append(weights[weights == 0], np.full(kept, 1 / kept))
-    states = sum(each.size for each in chains)
-    count, runs, largest = int(np.clip(2**19 // (states * len(weights) ** 0.5), 64, 2048)), [], 0.0
-    while True:
-        *losses, ratio = _run(pair, starts(pair, length), weights, count, rng)
-        runs.append(losses)
-        plain, excess = np.concatenate(runs, axis=1)
-        if plain.max() == math.inf:
-            return Estimate(math.inf, math.inf, math.inf)
-        # Ratios of densities have mean 1. Subtracting that helps close models, but is erratic for distant ones.
-        largest = max(largest, ratio)
-        values = excess if pair.first.chain.has_laws and pair.second is not None and largest < 2 else plain
-        value, error = float(values.mean()), float(values.std(ddof=1)) / math.sqrt(len(values))
-        scale = abs(value) if pair.second is not None else max(abs(value), 1.0 * pair.first.chain.has_laws)
-        drawn = len(values) * len(weights)
-        if error <= tolerance * scale or value * value < 1e-48 or drawn * (states + 10) > _WORK / tolerance:
-            return Estimate(value, error=error, simulated=drawn)
-        show(f"{value:.6g} with standard error {error:.2g}")
-
-
-def _run(pair: Pair, origins: tuple[np.ndarray, ...], weights: np.ndarray, count: int, rng: Any) -> tuple[Any, ...]:
-    """Each sequence's loss; the same plus the density ratios less 1; and the largest of their absolute logarithms."""
-    first, (laws, others) = pair.first, (np.repeat(start, count, axis=2) for start in origins)
-    plain, control, largest = np.zeros(count), np.zeros(count), 0.0
-    for time, weight in enumerate(weights):
-        if weight and not first.chain.has_laws:
-            plain += weight * _loss(pair, first.masses(laws, time)[:, 0], others, time)
-        laws, logs = first.advanced(laws, time, seen := first.draw(laws, time, rng))
-        logs = -logs[0]
-        if pair.second is not None:
-            others, predicted = pair.followed(others, time, seen)
-            logs = -(predicted[0] + logs)
-        if first.chain.has_laws and (weight or logs.max() == math.inf):
-            plain += (weight or 1) * logs
-            control += weight * np.expm1(-logs)
-            largest = max(largest, float(np.abs(logs).max()))
-    return plain, plain + control, largest

@@ -45,10 +45,11 @@ def rules_out(pair: Pair) -> bool:
     """Whether what the first chain emits may tell the second more about its next state than its moves alone do."""
     second = pair.second
     assert second is not None
-    used, (emission, moves, _) = visited(second), second.step(0)
+    used, (emission, moves, laws) = visited(second), second.step(0)
     if emission is None:
         emitted = _ranges(pair.first)
-        return any(_exceeds(emitted, ends[None]) for ends in _ranges(second))
+        is_solid = all(_is_solid(law) for law, own in zip(laws, used, strict=True) if own)
+        return not is_solid or any(_exceeds(emitted, ends[None]) for ends in _ranges(second))
     assert moves is not None
     return not emission[used, 0].all() or bool(((moves[:, used, 0] > 0) != (moves[0, used, 0] > 0)).any())
 
@@ -68,6 +69,16 @@ def _ranges(filters: Filters) -> np.ndarray:
     """For each state that the chain can be in, the two ends of each coordinate's support."""
     used = visited(filters)
     return np.array([_range(law) for step in filters.steps for law, own in zip(step.laws, used, strict=True) if own])
+
+
+def _is_solid(law: Law) -> bool:
+    """Whether the support surely fills its range."""
+    if law.family == "mixture":
+        parts = [part for part, weight in zip(law.parts, law.floats("weights"), strict=True) if weight]
+        return any(_is_solid(part) and np.array_equal(_range(part), _range(law)) for part in parts)
+    if law.family == "categorical":
+        return bool(np.trim_zeros(law.floats("probabilities")).all())
+    return all(map(_is_solid, law.parts))
 
 
 def _range(law: Law) -> np.ndarray:

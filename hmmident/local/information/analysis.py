@@ -8,10 +8,10 @@ import numpy as np
 
 from hmmident.errors import ModelError, quoted
 from hmmident.local.information import sums
-from hmmident.local.information.guides import plan
 from hmmident.local.information.result import Information, Inverse, positive
 from hmmident.local.likelihood.chart import Chart
 from hmmident.local.likelihood.filters import LONGEST_BURN_IN, Filters
+from hmmident.local.likelihood.guides import plan
 from hmmident.local.likelihood.unknowns import FamilyChart, chart_of, shortened
 from hmmident.models import Cohorts, Model
 from hmmident.models.chain import MAX_LENGTH

@@ -7,8 +7,8 @@ times weaker than the strongest, and nearly redundant models have such direction
 
 import numpy as np
 
-from hmmident.local.information.guides import Plan
 from hmmident.local.likelihood.filters import Filters, merged
+from hmmident.local.likelihood.guides import Plan, Walk
 
 GROUPS = 32
 """Independent groups of simulated sequences, whose spread gives the error of the simulation."""
@@ -81,23 +81,16 @@ def batch_size(filters: Filters) -> int:
 
 def simulated(plan: Plan, rng: np.random.Generator) -> np.ndarray:
     """One batch of sequences: an estimate of the root from each group. Symbols are averaged over, not drawn, last."""
-    filters, start, weights = plan[:3]
+    filters, weights = plan.filters, plan.weights
     count, size = batch_size(filters), filters.duals - 1
-    laws, roots = np.repeat(start, count, axis=2), np.zeros((GROUPS, size, size))
-    guide, leading = plan.guide or (filters, start)
-    leading, ratios = np.repeat(leading, count, axis=2), np.ones(count)
+    walk, roots = Walk(plan, count, rng), np.zeros((GROUPS, size, size))
     pending: list[np.ndarray] = []
     for time, weight in enumerate(_thinned(filters, weights) * (GROUPS / count)):
         if weight and not filters.chain.has_laws:
-            pending.append(_scores(filters.masses(laws, time), weight * ratios))
-        laws, logs = filters.advanced(laws, time, seen := guide.draw(leading, time, rng))
-        if plan.guide:
-            leading, guided = guide.advanced(leading, time, seen)
-            ratios *= np.exp(logs[0] - guided[0])
-        else:
-            leading = laws
+            pending.append(_scores(filters.masses(walk.laws, time), weight * walk.ratios))
+        logs = walk.step(time)[1]
         if weight and filters.chain.has_laws:
-            pending.append(logs[None, 1:] * np.sqrt(weight * ratios))
+            pending.append(logs[None, 1:] * np.sqrt(weight * walk.ratios))
         if pending and (time + 1 == len(weights) or sum(map(len, pending)) * count > GROUPS * (4 * size + 256)):
             scores = np.concatenate(pending).reshape(-1, size, GROUPS, count // GROUPS)
             roots, pending = joined(roots, scores.transpose(2, 0, 3, 1).reshape(GROUPS, -1, size)), []

@@ -7,7 +7,7 @@ that, a row is one plain float, and a loop takes ``pieces`` of them.
 
 from typing import Any
 
-from llvmlite import ir  # type: ignore[import-untyped]
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model

@@ -37,14 +37,10 @@ def bind(laws: Sequence[Law], slices: Mapping[str, slice], observations: np.ndar
     """The density of each of ``laws`` at ``observations``, as a function of the entries that ``slices`` divides."""
     groups: dict[Any, list[int]] = {}
     for state, law in enumerate(laws):
-        groups.setdefault(shape_of(law), []).append(state)
+        groups.setdefault(law.shape, []).append(state)
     members = [np.array(states) for states in groups.values()]
     parts = [_alike([laws[k] for k in states], states, slices, observations) for states in members]
     return parts[0] if len(parts) == 1 else partial(_stacked, members, parts)
-
-
-def shape_of(law: Law) -> Any:
-    return law.family, law.trials, *(block.shape for block in law.parameters.values()), *map(shape_of, law.parts)
 
 
 def _alike(laws: list[Law], states: np.ndarray, slices: Mapping[str, slice], observations: np.ndarray) -> Density:
@@ -81,8 +77,9 @@ def _constants(law: Law, x: np.ndarray) -> Any:
         return -_LOG_TAU / 2
     if law.family == "exponential":
         return np.where(x < 0, -np.inf, 0.0)
+    if (top := largest_count(law)) == 1:
+        return np.where(x > 1, -np.inf, 0.0)
     counts, which = np.unique(x, return_inverse=True)
-    top = largest_count(law)
 
     def constant(k: float) -> float:
         if k > top or law.family == "categorical":

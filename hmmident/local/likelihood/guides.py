@@ -1,6 +1,6 @@
 """How to simulate a chain with tiny probabilities: in short sequences, drawn from a guide that makes them common.
 
-A score squared is about as large as its event is rare, so a plain simulation that misses the event is wrong, and
+A rare event can carry all of an information or a divergence, so a plain simulation that misses it is wrong, and
 cannot tell. Each draw from the guide counts by its likelihood ratio.
 """
 
@@ -28,13 +28,41 @@ class Plan(NamedTuple):
     """The steps over which the filters may remember their start, if they have not been seen to forget it; or 0."""
 
 
-def plan(filters: Filters, start: np.ndarray, length: int | None, rng: np.random.Generator) -> Plan:
-    burn_in = None if length else _forgetting(filters, start, rng)
-    weights = schedule(filters, length, burn_in)
-    memory = 0 if length or burn_in else filters.relaxation()
-    share = min(0.02, 1 / len(weights))
-    seldom = (start[:, 0, 0] < share) & (length is None)
-    return Plan(filters, start, weights, _guide(filters, start, share, seldom), memory)
+class Follower(NamedTuple):
+    """A chain that filters what is drawn."""
+
+    filters: Filters
+    start: np.ndarray
+    places: np.ndarray | None = None
+    """Of the drawn symbols in its own alphabet."""
+
+
+class Walk:
+    """Sequences drawn step by step, with their likelihood ``ratios`` of the chain to its guide."""
+
+    def __init__(self, plan: Plan, count: int, rng: np.random.Generator) -> None:
+        self.plan, self.rng, self.ratios = plan, rng, np.ones(count)
+        self.laws = np.repeat(plan.start, count, axis=2)
+        self._leading = np.repeat(plan.guide[1], count, axis=2) if plan.guide else self.laws
+
+    def step(self, time: int) -> tuple[np.ndarray, np.ndarray]:
+        """The next observations, and the dual logarithms of the chain's predictions of them."""
+        filters, guide = self.plan.filters, self.plan.guide
+        seen = guide[0].draw(self._leading, time, self.rng) if guide else filters.draw(self.laws, time, self.rng)
+        self.laws, logs = filters.advanced(self.laws, time, seen)
+        if guide:
+            self._leading, guided = guide[0].advanced(self._leading, time, seen)
+            self.ratios = self.ratios * np.exp(logs[0] - guided[0])
+        return seen, logs
+
+
+def plan(filters: Filters, start: np.ndarray, length: int | None, rng: np.random.Generator, *others: Follower) -> Plan:
+    """``others`` filter the same sequences, so these must last until they too have forgotten their starts."""
+    own = Follower(filters, start)
+    waits = {each.filters: None if length else _forgetting(own, each, rng) for each in (own, *others)}
+    weights = max((schedule(each, length, burn_in) for each, burn_in in waits.items()), key=len)
+    memory = 0 if length or waits[filters] else filters.relaxation()
+    return Plan(filters, start, weights, guide_of(filters, start, len(weights), length is None), memory)
 
 
 def _plain(step: Operators) -> Operators:
@@ -42,26 +70,33 @@ def _plain(step: Operators) -> Operators:
     return Operators(emission, moves, step.laws)
 
 
-def _forgetting(filters: Filters, start: np.ndarray, rng: np.random.Generator) -> int | None:
+def _forgetting(source: Follower, follower: Follower, rng: np.random.Generator) -> int | None:
     """Steps after which a filter has forgotten its start, if that is well before a slow chain forgets its state."""
-    if (most := filters.burn_in()) < 100:
+    if (most := follower.filters.burn_in()) < 100:
         return None
-    plain, laws = filters.with_steps([_plain(filters.steps[0])], filters.entries), _raised(start[:, :1], 0.1, (0,))
+    (drawing, start), (plain, laws) = (
+        (each.with_steps([_plain(each.steps[0])], each.entries), _raised(law[:, :1], 0.1, (0,)))
+        for each, law, _ in (source, follower)
+    )
+    walk = Walk(Plan(drawing, start, np.ones(most), None, 0), _PILOTS, rng)
     laws = np.concatenate([np.repeat(laws, _PILOTS, axis=2), laws * rng.gamma(1, size=(len(laws), 1, _PILOTS))], axis=2)
     for time in range(1, most * 2 // 3):
-        seen = plain.draw(laws[:, :, :_PILOTS], time, rng)
+        seen = walk.step(time)[0]
+        seen = seen if follower.places is None else follower.places[seen]
         laws = plain.advanced(laws, time, np.concatenate([seen, seen]))[0]
         own, other = np.split(laws, 2, axis=2)
         if (np.abs(own - other) <= 1e-3 * own + 1e-200).all():
-            return time * 3 // 2 + 2 * filters.size
+            return time * 3 // 2 + 2 * plain.size
     return None
 
 
-def _guide(filters: Filters, start: np.ndarray, share: float, seldom: np.ndarray) -> tuple[Filters, np.ndarray] | None:
-    """The chain with ``share`` of each row for its rare entries; ``None`` if that would change little.
+def guide_of(filters: Filters, start: np.ndarray, length: int, settled: bool) -> tuple[Filters, np.ndarray] | None:
+    """The chain with about one rare event in ``length`` steps; ``None`` if that would change little.
 
-    It also lingers in the states that are ``seldom`` visited, as only a long stay tells them from noise.
+    From a ``settled`` start it also lingers in seldom visited states, as only a long stay tells them from noise.
     """
+    share = min(0.02, 1 / length)
+    seldom = (start[:, 0, 0] > 0) & (start[:, 0, 0] < min(share, 0.1 / filters.size)) & settled
     stays, entries = (1 + 3 * np.diag(seldom))[:, None], filters.entries.copy()
     steps, pairs = [], [(start[:, :1], first := _raised(start[:, :1], 0.1, (0,)))]
     for emission, moves, laws in map(_plain, filters.steps):
