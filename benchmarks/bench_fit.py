@@ -113,7 +113,8 @@ def rows():
     hi.fit(free(2, 4), sticky(2, 4, 0).sample(5000, rng=0), rng=0)
     for states, symbols in ((3, 4), (10, 8), (30, 30)):
         yield per_iteration(states, symbols)
-    yield from whole_fits(3, 4, 10**5, range(5))
+    for length in (10**4, 10**5, 10**6):
+        yield from whole_fits(3, 4, length, range(5))
     yield from whole_fits(10, 8, 10**5, range(1))
     for symbols in (8, 1000):
         yield under(f"Fit on 10^7 observations, 10 states, {symbols:,} symbols", MEMORY.format(symbols=symbols), 500)
