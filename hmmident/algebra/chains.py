@@ -41,6 +41,13 @@ def is_irreducible(pattern: np.ndarray) -> bool:
     return bool(pattern.all() or (reachable(pattern, first).all() and reachable(pattern.T, first).all()))
 
 
+def least_inflow(transition: np.ndarray, initial: np.ndarray | None = None) -> float:
+    """Of the state that is hardest to enter, the chance of the likeliest way in: by a move, or from ``initial``."""
+    moves = np.where(np.eye(len(transition), dtype=bool), 0, transition)
+    inflows = np.maximum(moves.max(axis=0), 0 if initial is None else initial)
+    return float(inflows[inflows > 0].min(initial=1))
+
+
 def stationary_law(matrix: Array, field: Field | None = None) -> Array:
     """The stationary law of a transition matrix, or of a generator, with one closed class. The diagonal is not read.
 

@@ -39,6 +39,14 @@ def numerical_rank(values: np.ndarray, noise: float) -> Rank:
     return Rank(least, most, kept / dropped if dropped else math.inf)
 
 
+def separations(rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """How far apart each two rows are: the largest difference of an entry, in multiples of the two ``errors``."""
+    ratios = np.zeros((len(rows), len(rows)))
+    for column, error in zip(rows.T, errors.T, strict=True):
+        np.maximum(ratios, np.abs(column[:, None] - column) / (error[:, None] + error), out=ratios)
+    return ratios
+
+
 class Reals(Field):
     """Floats, for matrices scaled to entries of order 1: what is at most ``tolerance`` counts as zero."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hmmident.algebra.chains import components, reachable
 from hmmident.algebra.float_span import FloatSpan, float_span
-from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals, numerical_rank
+from hmmident.algebra.floating import CLEAR_GAP, EPSILON, RR, Reals, numerical_rank, separations
 from hmmident.algebra.staircase import climb, spread
 from hmmident.equivalence.spaces.repair import is_repairable
 from hmmident.equivalence.systems.measured import Measured, visiting_weights
@@ -47,10 +47,7 @@ def _emission_classes(copies: list[System]) -> tuple[np.ndarray, float] | None:
     noise = np.linalg.norm((transitions[1:] - transitions[0]) @ right.T, axis=1).max() + EPSILON * len(values)
     if values[-1] <= CLEAR_GAP * noise:
         return None
-    errors = spread(emissions) + EPSILON * emissions[0] + 1e-290
-    ratios = np.zeros((len(values), len(values)))
-    for column, error in zip(emissions[0].T, errors.T, strict=True):
-        np.maximum(ratios, np.abs(column[:, None] - column) / (error[:, None] + error), out=ratios)
+    ratios = separations(emissions[0], spread(emissions) + EPSILON * emissions[0] + 1e-290)
     labels = components(ratios <= CLEAR_GAP)
     return labels, float(ratios[labels[:, None] != labels].min(initial=values[-1] / noise))
 

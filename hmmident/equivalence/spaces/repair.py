@@ -6,6 +6,7 @@ difference between two states. So the least repair of the entries is computed, a
 
 import numpy as np
 
+from hmmident.algebra.chains import least_inflow
 from hmmident.algebra.staircase import spread
 from hmmident.models.system import System
 
@@ -33,7 +34,7 @@ def is_repairable(copies: list[System], basis: np.ndarray, column: np.ndarray | 
     parts = [np.array([getattr(copy, name) for copy in copies]) for name in names]
     errors = [spread(part) for part in parts]
     largest = max(float(error.max()) for error in errors)
-    blur = largest * size / _least_inflow(system)
+    blur = largest * size / least_inflow(system.transition, system.initial)
     if blur < _HARMLESS_BLUR or largest < 1e-10:
         return True
     equations = system.letters * count * (size - count) + size
@@ -42,13 +43,6 @@ def is_repairable(copies: list[System], basis: np.ndarray, column: np.ndarray | 
     rows = np.zeros((2, size)) if rows is None else rows
     values, errors = [rows[0], *(part[0] for part in parts)], [_START_MARGIN * spread(rows), *errors]
     return _least_repair(values, errors, basis, np.zeros(size) if column is None else column, largest) <= _REACH
-
-
-def _least_inflow(system: System) -> float:
-    """Of the state that is hardest to enter, the chance of the likeliest way in."""
-    moves = system.transition - np.diag(system.transition.diagonal())
-    inflows = np.maximum(moves.max(axis=0), 0 if system.initial is None else system.initial)
-    return float(inflows[inflows > 0].min(initial=1))
 
 
 def _least_repair(

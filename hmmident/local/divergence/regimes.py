@@ -15,7 +15,7 @@ from hmmident.geometry.perron import perron
 from hmmident.local.divergence.endings import Ending, endings, synchronizes
 from hmmident.local.divergence.sums import Estimate, Pair, long_run
 from hmmident.local.divergence.supports import rules_out, visited
-from hmmident.local.likelihood.filters import Filters
+from hmmident.local.likelihood.filters import Filters, Operators
 
 MAX_REGIMES = 2000
 
@@ -52,8 +52,8 @@ def _held(filters: Filters, classes: list[np.ndarray]) -> tuple[Filters, list[fl
             factors[states] = 0
             factors[np.ix_(states, states)] = np.exp(found.log_right - found.log_right[:, None] - found.log_root)
     scaled = np.where(step.moves > 0, step.moves * factors[:, None], 0)
-    emission = scaled.sum(axis=3).transpose(1, 2, 0) if len(scaled) > 1 else step.emission
-    return filters.with_steps([step._replace(emission=emission, moves=scaled)], filters.entries), costs
+    held = Operators.of_joint(scaled) if len(scaled) > 1 else step._replace(moves=scaled)
+    return filters.with_steps([held], filters.entries), costs
 
 
 def by_regimes(pair: Pair, estimate: Callable[[Pair], Estimate], rng: np.random.Generator) -> Estimate | None:

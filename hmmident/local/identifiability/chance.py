@@ -4,8 +4,7 @@ Coarse digits, rare states and many states all make it likely that some singular
 the generic one is stated only if the digits would have shown a regular model of the same kind with room to spare.
 """
 
-import numpy as np
-
+from hmmident.algebra.chains import least_inflow
 from hmmident.equivalence.spaces import Spaces, spaces
 from hmmident.equivalence.systems.measured import Measured
 from hmmident.equivalence.systems.partitions import lumping
@@ -27,19 +26,14 @@ SURE_GAP = 1000.0
 
 def is_sharp(states: States) -> bool:
     """Whether the digits put a control model far from one with fewer reachable or observable dimensions."""
-    if max(states.precision) >= min(FINE, _least_inflow(states.system.transition) / SURE_GAP):
+    # All that is seen through a state is as faint as the moves into it.
+    if max(states.precision) >= min(FINE, least_inflow(states.system.transition) / SURE_GAP):
         return False
     control = Measured.of(states.system, CONTROL).copies[1]
     if gap := States(control, states.precision).regular_gap:
         return gap > SHARP
     found = spaces(control, states.precision)
     return None not in (found.reachable_dimension, found.observable_dimension) and gap_of(found) > SHARP
-
-
-def _least_inflow(transition: np.ndarray) -> float:
-    """The likeliest move into the state that is hardest to enter. All that is seen through a state is that faint."""
-    inflows = np.where(np.eye(len(transition), dtype=bool), 0, transition).max(axis=0)
-    return float(inflows[inflows > 0].min(initial=1))
 
 
 def has_sure_dimensions(states: States, found: Spaces) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hmmident.algebra.chains import components, reachable
 from hmmident.algebra.fields import Array
-from hmmident.algebra.floating import CLEAR_GAP
+from hmmident.algebra.floating import CLEAR_GAP, separations
 from hmmident.algebra.linear import rank
 from hmmident.algebra.modular import ModularArray
 from hmmident.models.precision import Precision
@@ -41,10 +41,7 @@ class States:
         emission = self.system.emission
         assert emission is not None
         errors = self.precision.error(emission) + 1e-290 if self._errors is None else self._errors
-        ratios = np.zeros((len(emission), len(emission)))
-        for column, error in zip(emission.T, errors.T, strict=True):
-            np.maximum(ratios, np.abs(column[:, None] - column) / (error[:, None] + error), out=ratios)
-        return ratios
+        return separations(emission, errors)
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -32,6 +32,11 @@ class Operators(NamedTuple):
     """(symbol, state, dual, next state); with one matrix for all symbols, the first axis has length 1."""
     laws: tuple[Law, ...]
 
+    @staticmethod
+    def of_joint(moves: np.ndarray) -> "Operators":
+        """A step with a matrix for each symbol, whose row sums are the emissions."""
+        return Operators(np.ascontiguousarray(moves.sum(axis=3).transpose(1, 2, 0)), moves, ())
+
     @property
     def letters(self) -> int:
         return 0 if self.emission is None else self.emission.shape[2]
@@ -66,8 +71,7 @@ class Filters:
 
     def _operators(self, step: Any, spacing: float) -> Operators:
         if step.joint:
-            joint = self._dual(step.joint)
-            return Operators(np.ascontiguousarray(joint.sum(axis=3).transpose(1, 2, 0)), joint, ())
+            return Operators.of_joint(self._dual(step.joint))
         moves = self._dual(step.transition) if step.transition else None
         if moves is not None and self.chain.continuous_time:
             # The derivative of the exponential is its own adjoint at the transposed matrix.

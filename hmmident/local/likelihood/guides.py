@@ -102,7 +102,7 @@ def guide_of(filters: Filters, start: np.ndarray, length: int, settled: bool) ->
     for emission, moves, laws in map(_plain, filters.steps):
         bolder = None if moves is None else _raised(moves * stays, share, (0, 3))
         if bolder is not None and len(bolder) > 1:
-            symbols = bolder.sum(axis=3).transpose(1, 2, 0)
+            symbols = Operators.of_joint(bolder).emission
         else:
             symbols = None if emission is None else _raised(emission, share, (2,))
         steps.append(Operators(symbols, bolder, tuple(_bolder(law, share) for law in laws)))
