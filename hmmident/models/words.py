@@ -202,13 +202,11 @@ def _scaled_probability(model: Chain, word: Any, delay: int, times: Sequence[flo
     """The probability as ``mantissa * exp(scale)``. The scale stays 0 unless the mantissa would underflow."""
     chain, delay = model.require_values("This probability"), whole_number("delay", delay, 0, MAX_DELAY)
     times = getattr(word, "times", None) if times is None and chain.continuous_time else times
-    emitted, start, factors, scale = _emitted(chain, RR, word, delay), _delayed(chain, RR, delay), [], 0.0
-    if times is None and chain.size <= MAX_STATES and not (chain.time_varying or chain.continuous_time):
-        while len(emitted) >= _BLOCK:
-            own, part = _block(chain, emitted[:_BLOCK])
-            emitted, scale = np.asarray(emitted)[_BLOCK:], scale + part
-            factors += own
-    factors += _factors(chain, RR, emitted, delay, times)
+    emitted, start = _emitted(chain, RR, word, delay), _delayed(chain, RR, delay)
+    condenses = times is None and chain.size <= MAX_STATES and not (chain.time_varying or chain.continuous_time)
+    cut = len(emitted) // _BLOCK * _BLOCK if condenses else 0
+    factors, scale = _in_blocks(chain, np.asarray(emitted[:cut])) if cut else ([], 0.0)
+    factors += _factors(chain, RR, emitted[cut:], delay, times)
     try:
         # A state that underflows may be the only one to explain a later symbol, so none may be lost.
         with np.errstate(under="raise"):
@@ -217,24 +215,32 @@ def _scaled_probability(model: Chain, word: Any, delay: int, times: Sequence[flo
         return 1.0, scale + _logarithmic_pass(start, factors, chain.has_laws)
 
 
-def _block(chain: Chain, emitted: Any) -> tuple[list[tuple[Array, Array]], float]:
+def _in_blocks(chain: Chain, emitted: np.ndarray) -> tuple[list[tuple[Array, Array]], float]:
     """``_factors`` of a homogeneous chain, multiplied together as far as that is safe, and a logarithm taken out."""
     step, scale = chain.steps[0], 0.0
-    moves = step.moves(RR, chain.size)
-    try:
-        with np.errstate(under="raise", invalid="raise"):
-            if step.joint:  # the two extra rows are those of NEVER and MISSING
-                matrices = np.concatenate([step.joint.array(RR), [0 * moves, moves]])[emitted]
-            elif step.emission:
-                weights = np.concatenate([step.emission.array(RR).T, [[0] * chain.size, [1] * chain.size]])
-                matrices = weights[emitted][:, :, None] * moves
-            else:
-                tops = emitted.max(axis=1, keepdims=True)
-                matrices, scale = np.exp(emitted - tops)[:, :, None] * moves, float(tops.sum())
-    except FloatingPointError:
-        return list(_factors(chain, RR, emitted, 0, None)), 0.0
-    matrices, taken = condensed(matrices)
-    return [(None, matrix) for matrix in matrices], scale + taken
+    moves, factors = step.moves(RR, chain.size), []
+    if step.joint:  # the two extra rows are those of NEVER and MISSING
+        table = np.concatenate([step.joint.array(RR), [0 * moves, moves]])
+    elif step.emission:
+        table = np.concatenate([step.emission.array(RR).T, [[0] * chain.size, [1] * chain.size]])
+
+    def matrices_of(block: np.ndarray) -> tuple[np.ndarray, float]:
+        if not step.laws:
+            return table[block] if step.joint else table[block][:, :, None] * moves, 0.0
+        tops = block.max(axis=1, keepdims=True)
+        return np.exp(block - tops)[:, :, None] * moves, float(tops.sum())
+
+    for block in np.split(emitted, len(emitted) // _BLOCK):
+        try:
+            with np.errstate(under="raise", invalid="raise"):
+                matrices, shift = matrices_of(block)
+        except FloatingPointError:
+            factors += list(_factors(chain, RR, block, 0, None))
+            continue
+        matrices, taken = condensed(matrices)
+        factors += [(None, matrix) for matrix in matrices]
+        scale += shift + taken
+    return factors, scale
 
 
 def _rescaled_pass(

@@ -22,11 +22,11 @@ MAX_REGIMES = 2000
 
 def _classes(filters: Filters) -> list[np.ndarray]:
     """Each class of states that the chain can reach and stay in for ever, as a row of marks for each of its phases."""
-    from scipy.sparse.csgraph import connected_components
-
     pattern, used = filters.transition[:, 0] > 0, visited(filters)
     if pattern.all():
         return [used[None]]
+    from scipy.sparse.csgraph import connected_components
+
     labels, found = connected_components(pattern, connection="strong")[1], []
     inner = pattern & (labels[:, None] == labels)
     for label in np.unique(labels[used & inner.any(axis=1)]):
@@ -70,6 +70,7 @@ def by_regimes(pair: Pair, estimate: Callable[[Pair], Estimate], rng: np.random.
     second, costs = (None, []) if pair.second is None else _held(pair.second, classes)
     if len(ends) * phase_count > MAX_REGIMES:
         raise ModelError(f"The classes and periods make over {MAX_REGIMES:,} pairs of regimes. Give length.")
+    settled = [] if second is None else [long_run(second, rivals[0]).ravel() for rivals in classes]
 
     def least(end: Ending) -> Estimate:
         phases = next(phases for phases in own if (phases & end.states).any())
@@ -77,10 +78,10 @@ def by_regimes(pair: Pair, estimate: Callable[[Pair], Estimate], rng: np.random.
         if second is None:
             return estimate(Pair(first, None, None, (law, law), len(phases)))
         found = [Estimate(math.inf, math.inf)]
-        for rivals, cost in zip(classes, costs, strict=True):
-            settled, period = long_run(second, rivals[0]).ravel(), math.lcm(len(phases), len(rivals))
+        for rivals, weights, cost in zip(classes, settled, costs, strict=True):
+            period = math.lcm(len(phases), len(rivals))
             for rival in filter(np.any, rivals & end.support):
-                part = estimate(Pair(first, second, pair.places, (law, settled * rival), period))
+                part = estimate(Pair(first, second, pair.places, (law, weights * rival), period))
                 found.append(part._replace(value=part.value + cost, lower=part.lower + cost, upper=part.upper + cost))
         _, lowers, uppers, _, drawn = zip(*found, strict=True)
         return min(found)._replace(lower=min(lowers), upper=min(uppers), simulated=sum(drawn))

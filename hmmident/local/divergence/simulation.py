@@ -26,7 +26,9 @@ def simulated(
         job = job._replace(weights=np.append(job.weights[job.weights == 0], np.full(kept, 1 / kept)))
     states, steps = first.size + (second.size if second else 0), len(job.weights)
     count, runs, largest = int(np.clip(2**19 // (states * steps**0.5), 64, 2048)), [], 0.0
-    is_tame = second is not None and (_mirrors(first, second) or not guide_of(second, other, steps, length is None))
+    is_tame = False  # symbols have no control variate
+    if second is not None and first.chain.has_laws:
+        is_tame = _mirrors(first, second) or not guide_of(second, other, steps, length is None)
     while True:
         *losses, ratio = _run(pair, job, other, count, rng)
         runs.append(losses)
