@@ -37,11 +37,16 @@ def test_a_weakly_coupled_class_wins_by_its_root_and_not_by_its_largest_entry():
     assert found.log_right[0] == pytest.approx(-5000 - np.log(0.2))
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_couplings_of_1e_14_against_high_precision(seed):
-    chain = np.kron(np.eye(2), np.ones((2, 2))) * np.random.default_rng(seed).random((4, 4))
-    chain[1, 2], chain[3, 0] = 1e-14, 3e-14
-    chain /= chain.sum(1, keepdims=True)
+def weakly_coupled(tiny=1e-14):
+    yield np.array([[0.3, 0.7, 0, 0], [0.6, 0.4 - tiny, tiny, 0], [0, 0, 0.5, 0.5], [3 * tiny, 0, 0.2, 0.8 - 3 * tiny]])
+    for seed in range(12):
+        chain = np.kron(np.eye(2), np.ones((2, 2))) * np.random.default_rng(seed).random((4, 4))
+        chain[1, 2], chain[3, 0] = tiny, 3 * tiny
+        yield chain / chain.sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize("chain", list(weakly_coupled()))
+def test_couplings_of_1e_14_against_high_precision(chain):
     generator = np.zeros((4, 4))
     generator[1, 2] = 1
     with mpmath.workdps(90):

@@ -123,6 +123,13 @@ def test_models_without_a_family(model, message):
         hi.exponential_family(model)
 
 
+def test_floats_on_either_side_of_their_rounding():
+    gaps = 10.0 ** -np.arange(10, 16, 0.5)
+    models = (hi.HMM([[0.7, 0.3], [0.4, 0.6]], [[3 / 7 + gap, 4 / 7 - gap], [3 / 7, 4 / 7]]).floating() for gap in gaps)
+    found = [hi.exponential_family(model).dimension for model in models]
+    assert set(found) == {4, 1} and found == sorted(found, reverse=True)
+
+
 def test_unclear_floats_are_refused():
     outcomes = []
     for gap in (1e-1, 1e-5):
